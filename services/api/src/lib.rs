@@ -1,0 +1,1 @@
+//! The gRPC types and client of the Weft subnet manager.

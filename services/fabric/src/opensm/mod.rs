@@ -1,0 +1,1 @@
+//! The files that OpenSM's users already have.

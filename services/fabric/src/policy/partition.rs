@@ -1,0 +1,91 @@
+//! Partitions, their members and their preconfigured multicast groups.
+
+use serde::{Deserialize, Serialize};
+use weft_mad::{Gid, Mtu, PortGuid, Rate};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Partition {
+    pub name: String,
+    /// Where several of them cover a port, the last one holds.
+    pub members: Vec<Member>,
+    /// Whether it has an IPoIB broadcast group.
+    pub ipoib: bool,
+    /// The scopes of its broadcast groups; link-local (2) where none is given.
+    pub scopes: Vec<u8>,
+    /// For its broadcast groups. The service level is that of its paths too.
+    pub parameters: GroupParameters,
+    pub groups: Vec<PreconfiguredGroup>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub selector: Selector,
+    pub membership: Membership,
+    /// Whether the key takes index 0 of the port's table.
+    #[serde(default)]
+    pub index0: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Selector {
+    All,
+    Adapters,
+    Switches,
+    Routers,
+    /// The port of the master SM.
+    Manager,
+    Port(PortGuid),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Membership {
+    Limited,
+    Full,
+    /// Full, unless the policy allows both keys.
+    Both,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct GroupParameters {
+    pub mtu: Mtu,
+    pub rate: Rate,
+    pub service_level: u8,
+    pub q_key: u32,
+    pub traffic_class: u8,
+    pub flow_label: u32,
+}
+
+impl Default for GroupParameters {
+    fn default() -> Self {
+        Self {
+            mtu: Mtu::BYTES_2048,
+            rate: Rate::GBPS_10,
+            service_level: 0,
+            q_key: 0x0B1B,
+            traffic_class: 0,
+            flow_label: 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PreconfiguredGroup {
+    /// Whole: with its scope and, in an IP group, its partition's key.
+    pub mgid: Gid,
+    pub parameters: GroupParameters,
+}
+
+/// The directions in which switch ports filter the traffic of the adapters that they face.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Enforcement {
+    #[default]
+    Both,
+    Inbound,
+    Outbound,
+    Off,
+}

@@ -1,0 +1,20 @@
+//! An operator's settings for one port.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use weft_mad::{Mtu, Speed, VirtualLanes, Width};
+
+/// A limit or a drain at either end of a link holds for both.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PortSettings {
+    /// `None` leaves the port as it is found, so one that another tool disabled stays so.
+    pub enabled: Option<bool>,
+    pub mtu: Option<Mtu>,
+    pub operational_vls: Option<VirtualLanes>,
+    pub widths: Option<Width>,
+    pub speeds: Option<BTreeSet<Speed>>,
+    /// Routes avoid this link or, on port 0, this switch.
+    pub drained: bool,
+}

@@ -1,0 +1,60 @@
+//! Which routing engine runs, and with what.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use weft_mad::NodeGuid;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RoutingPolicy {
+    /// Tried in order. When it is empty, or all of them fail, `auto` runs.
+    pub engines: Vec<EngineName>,
+    /// For `updn` and `fat-tree`, which otherwise find their own.
+    pub roots: BTreeSet<NodeGuid>,
+    /// Lets `minhop` tables through though they have a credit loop.
+    pub allow_credit_loops: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum EngineName {
+    Auto,
+    FatTree,
+    /// Balanced and deadlock-free on any graph, on one virtual lane.
+    Acyclic,
+    Updn,
+    Minhop,
+}
+
+impl fmt::Display for EngineName {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::Auto => "auto",
+            Self::FatTree => "fat-tree",
+            Self::Acyclic => "acyclic",
+            Self::Updn => "updn",
+            Self::Minhop => "minhop",
+        })
+    }
+}
+
+/// Takes OpenSM's names too, where there is an equivalent.
+impl FromStr for EngineName {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name.trim().to_ascii_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "fat-tree" | "ftree" => Ok(Self::FatTree),
+            "acyclic" | "nue" | "dfsssp" | "sssp" | "lash" => Ok(Self::Acyclic),
+            "updn" | "dnup" => Ok(Self::Updn),
+            "minhop" => Ok(Self::Minhop),
+            _ => Err(format!(
+                "there is no routing engine {name:?}; use auto, fat-tree, acyclic, updn or minhop"
+            )),
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Topology files, generated fabrics and exports.

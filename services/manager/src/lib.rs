@@ -1,0 +1,1 @@
+//! Discovery, reconciliation, traps and mastership.

@@ -1,0 +1,1 @@
+//! MAD I/O: paced transactions, the write gate, the agent and libibumad.

@@ -1,0 +1,1 @@
+//! Unicast and multicast tables, their repair and their verifier.

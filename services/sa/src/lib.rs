@@ -1,0 +1,1 @@
+//! Subnet Administration answers, joins, services and subscriptions.

@@ -1,0 +1,1 @@
+//! gRPC and HTTP services, and the network side of agents and peers.

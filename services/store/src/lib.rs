@@ -1,0 +1,1 @@
+//! Cluster state in etcd or an embedded file.

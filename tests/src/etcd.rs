@@ -1,0 +1,1 @@
+//! Real etcd servers, started by the test that uses them.
