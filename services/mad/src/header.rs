@@ -82,6 +82,26 @@ code!(AttributeId(u16) {
     SM_INFO = 0x20 "SMInfo",
 });
 
+/// The SA numbers its records on its own, so their IDs overlap those above, and `name` does not know them.
+impl AttributeId {
+    pub const NODE_RECORD: Self = Self(0x11);
+    pub const PORT_INFO_RECORD: Self = Self(0x12);
+    pub const SL_TO_VL_RECORD: Self = Self(0x13);
+    pub const SWITCH_INFO_RECORD: Self = Self(0x14);
+    pub const LINEAR_RECORD: Self = Self(0x15);
+    pub const MULTICAST_RECORD: Self = Self(0x17);
+    pub const SM_INFO_RECORD: Self = Self(0x18);
+    pub const LINK_RECORD: Self = Self(0x20);
+    pub const GUID_INFO_RECORD: Self = Self(0x30);
+    pub const SERVICE_RECORD: Self = Self(0x31);
+    pub const PKEY_RECORD: Self = Self(0x33);
+    pub const PATH_RECORD: Self = Self(0x35);
+    pub const VL_ARBITRATION_RECORD: Self = Self(0x36);
+    pub const MEMBER_RECORD: Self = Self(0x38);
+    pub const MULTIPATH_RECORD: Self = Self(0x3A);
+    pub const INFORM_INFO_RECORD: Self = Self(0xF3);
+}
+
 layout!(Header[24] {
     base_version: u8 = 0..8,
     class: Class = 8..16,

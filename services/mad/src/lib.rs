@@ -13,6 +13,7 @@ mod link;
 mod node;
 mod notice;
 mod port_info;
+pub mod sa;
 mod sm_info;
 mod smp;
 mod table;

@@ -50,6 +50,7 @@ layout!(
         filter_raw_inbound_cap: bool = 130..131,
         filter_raw_outbound_cap: bool = 131..132,
         enhanced_port0: bool = 132..133,
+        reserved: u16 = 133..144,
         multicast_fdb_top: Lid = 144..160,
     }
 );

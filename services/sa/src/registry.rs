@@ -1,0 +1,135 @@
+//! Everything that hosts have registered, at one moment.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use weft_mad::{Gid, Lid, PKey, PortGuid};
+
+use crate::{Change, Group, Member, Record, RecordKey, Service, Subscription};
+
+/// Clones share each kind of record until one of that kind is changed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "Vec<Record>", into = "Vec<Record>")]
+pub struct Registry {
+    groups: Arc<BTreeMap<Gid, Group>>,
+    members: Arc<BTreeMap<(Gid, PortGuid), Member>>,
+    services: Arc<BTreeMap<(u64, Gid, PKey), Service>>,
+    subscriptions: Arc<BTreeMap<(PortGuid, u16), Subscription>>,
+}
+
+impl Registry {
+    pub fn groups(&self) -> impl ExactSizeIterator<Item = &Group> {
+        self.groups.values()
+    }
+
+    pub fn group(&self, mgid: Gid) -> Option<&Group> {
+        self.groups.get(&mgid)
+    }
+
+    pub fn members(&self) -> impl ExactSizeIterator<Item = &Member> {
+        self.members.values()
+    }
+
+    pub fn members_of(&self, mgid: Gid) -> impl Iterator<Item = &Member> {
+        self.members.range((mgid, PortGuid(0))..=(mgid, PortGuid(u64::MAX))).map(|(_, member)| member)
+    }
+
+    pub fn member(&self, mgid: Gid, port: PortGuid) -> Option<&Member> {
+        self.members.get(&(mgid, port))
+    }
+
+    pub fn services(&self) -> impl ExactSizeIterator<Item = &Service> {
+        self.services.values()
+    }
+
+    pub fn subscriptions(&self) -> impl ExactSizeIterator<Item = &Subscription> {
+        self.subscriptions.values()
+    }
+
+    pub fn subscriptions_of(&self, port: PortGuid) -> impl Iterator<Item = &Subscription> {
+        self.subscriptions.range((port, 0)..=(port, u16::MAX)).map(|(_, subscription)| subscription)
+    }
+
+    /// Every MLID in use, with the ports that its tree must reach, in order. A group may have none.
+    pub fn multicast_members(&self) -> BTreeMap<Lid, Vec<PortGuid>> {
+        let mut trees = BTreeMap::<Lid, Vec<PortGuid>>::new();
+        for group in self.groups() {
+            trees
+                .entry(group.mlid)
+                .or_default()
+                .extend(self.members_of(group.mgid).map(|member| member.port));
+        }
+        for ports in trees.values_mut() {
+            ports.sort_unstable();
+            ports.dedup();
+        }
+        trees
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        (self.groups().copied().map(Record::Group))
+            .chain(self.members().copied().map(Record::Member))
+            .chain(self.services().copied().map(Record::Service))
+            .chain(self.subscriptions().copied().map(Record::Subscription))
+    }
+
+    pub fn get(&self, key: RecordKey) -> Option<Record> {
+        match key {
+            RecordKey::Group(mgid) => self.group(mgid).copied().map(Record::Group),
+            RecordKey::Member(mgid, port) => self.member(mgid, port).copied().map(Record::Member),
+            RecordKey::Service(id, gid, pkey) => {
+                self.services.get(&(id, gid, pkey)).copied().map(Record::Service)
+            }
+            RecordKey::Subscription(port, number) => {
+                self.subscriptions.get(&(port, number)).copied().map(Record::Subscription)
+            }
+        }
+    }
+
+    /// Applies no rule: `Registrar` decides what may change.
+    pub fn apply(&mut self, change: Change) {
+        fn put<K: Clone + Ord, V: Clone>(map: &mut Arc<BTreeMap<K, V>>, key: K, value: V) {
+            Arc::make_mut(map).insert(key, value);
+        }
+        fn remove<K: Clone + Ord, V: Clone>(map: &mut Arc<BTreeMap<K, V>>, key: K) {
+            Arc::make_mut(map).remove(&key);
+        }
+        match change {
+            Change::Put(Record::Group(group)) => put(&mut self.groups, group.mgid, group),
+            Change::Put(Record::Member(member)) => put(&mut self.members, (member.mgid, member.port), member),
+            Change::Put(Record::Service(service @ Service { record, .. })) => {
+                put(&mut self.services, (record.id(), record.gid(), record.pkey()), service);
+            }
+            Change::Put(Record::Subscription(subscription)) => {
+                put(&mut self.subscriptions, (subscription.subscriber, subscription.number), subscription);
+            }
+            Change::Remove(RecordKey::Group(mgid)) => remove(&mut self.groups, mgid),
+            Change::Remove(RecordKey::Member(mgid, port)) => remove(&mut self.members, (mgid, port)),
+            Change::Remove(RecordKey::Service(id, gid, pkey)) => remove(&mut self.services, (id, gid, pkey)),
+            Change::Remove(RecordKey::Subscription(port, number)) => {
+                remove(&mut self.subscriptions, (port, number));
+            }
+        }
+    }
+}
+
+impl FromIterator<Record> for Registry {
+    fn from_iter<I: IntoIterator<Item = Record>>(records: I) -> Self {
+        let mut registry = Self::default();
+        records.into_iter().for_each(|record| registry.apply(Change::Put(record)));
+        registry
+    }
+}
+
+impl From<Vec<Record>> for Registry {
+    fn from(records: Vec<Record>) -> Self {
+        records.into_iter().collect()
+    }
+}
+
+impl From<Registry> for Vec<Record> {
+    fn from(registry: Registry) -> Self {
+        registry.records().collect()
+    }
+}
