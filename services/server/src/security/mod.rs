@@ -1,0 +1,93 @@
+//! Who may call a listener, and how this process proves itself to others.
+
+mod access;
+mod credentials;
+mod guard;
+mod listener;
+mod rotating;
+mod tls;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use weft_fabric::text::FileError;
+
+pub use self::access::{Caller, Role};
+pub use self::credentials::{Credentials, connect};
+pub use self::listener::Listener;
+
+/// The most that a certificate, key, token or access file may hold.
+const FILE_LIMIT_MEBIBYTES: u64 = 1;
+
+/// The protection of a worker's or an agent's listeners and of its own calls.
+#[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
+#[command(next_help_heading = "Security")]
+#[serde(default, deny_unknown_fields)]
+pub struct Security {
+    /// Serve TLS with this certificate chain (PEM), and show it to workers and agents
+    #[arg(long, env = "WEFT_TLS_CERT", value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key (PEM)
+    #[arg(long, env = "WEFT_TLS_KEY", value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// Trust the certificates of clients, workers and agents that this authority signed (PEM)
+    #[arg(long, env = "WEFT_TLS_CA", value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+    /// Send the token in this file to workers and agents
+    #[arg(long, env = "WEFT_TOKEN_FILE", value_name = "FILE")]
+    pub token_file: Option<PathBuf>,
+    /// Admit only the callers in this file, each as a reader or an admin
+    #[arg(long, env = "WEFT_ACCESS_FILE", value_name = "FILE")]
+    pub access_file: Option<PathBuf>,
+    /// Refuse connections that show no certificate signed by --tls-ca
+    #[arg(long, env = "WEFT_REQUIRE_CLIENT_CERT")]
+    pub require_client_cert: bool,
+    /// Listen beyond loopback without --access-file, so that anyone who connects is an admin
+    #[arg(long, env = "WEFT_ALLOW_UNAUTHENTICATED")]
+    pub allow_unauthenticated: bool,
+}
+
+impl Security {
+    /// These settings, with the gaps filled from `fallback`.
+    pub fn or(self, fallback: Self) -> Self {
+        Self {
+            tls_cert: self.tls_cert.or(fallback.tls_cert),
+            tls_key: self.tls_key.or(fallback.tls_key),
+            tls_ca: self.tls_ca.or(fallback.tls_ca),
+            token_file: self.token_file.or(fallback.token_file),
+            access_file: self.access_file.or(fallback.access_file),
+            require_client_cert: self.require_client_cert || fallback.require_client_cert,
+            allow_unauthenticated: self.allow_unauthenticated || fallback.allow_unauthenticated,
+        }
+    }
+
+    pub fn credentials(&self) -> Credentials {
+        let Self { tls_cert, tls_key, tls_ca, token_file, .. } = self.clone();
+        Credentials { tls_cert, tls_key, tls_ca, token_file }
+    }
+
+    /// The scheme of the URLs by which others reach these listeners.
+    pub fn scheme(&self) -> &'static str {
+        if self.tls_cert.is_some() { "https" } else { "http" }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SecurityError {
+    #[error(transparent)]
+    File(#[from] FileError),
+    #[error(transparent)]
+    Connect(#[from] weft_api::ConnectError),
+    #[error("{0} needs {1}; give that too")]
+    Incomplete(&'static str, &'static str),
+    #[error(
+        "anyone who reaches {0} could control the fabric; give --access-file, listen on loopback, or accept \
+         that with --allow-unauthenticated"
+    )]
+    Exposed(SocketAddr),
+    #[error("cannot listen on {address}: {cause}; choose another address, or stop what holds this one")]
+    Bind { address: SocketAddr, cause: std::io::Error },
+    #[error("the listener on {address} failed: {cause}")]
+    Serve { address: SocketAddr, cause: tonic::transport::Error },
+}
