@@ -2,16 +2,19 @@
 //!
 //! These types are stored as JSON. A field may be added with a default, but never renamed or removed.
 
+mod change;
+mod combine;
 mod link;
 mod partition;
 mod port;
 mod qos;
 mod routing;
+mod validate;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use weft_mad::{Lid, Lmc, MKey, PKey, PortGuid, Priority, SmKey, SubnetPrefix};
+use weft_mad::{Lid, Lmc, MKey, NodeGuid, PKey, PortGuid, Priority, SmKey, SubnetPrefix};
 
 pub use self::link::LinkPolicy;
 pub use self::partition::{
@@ -20,7 +23,8 @@ pub use self::partition::{
 pub use self::port::PortSettings;
 pub use self::qos::{LaneTables, Qos};
 pub use self::routing::{EngineName, RoutingPolicy};
-use crate::PortKey;
+pub use self::validate::InvalidPolicy;
+use crate::{Node, PortKey};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -41,6 +45,8 @@ pub struct Policy {
     pub file_partitions: Option<BTreeMap<PKey, Partition>>,
     /// The partitions made through the API, by base key.
     pub api_partitions: BTreeMap<PKey, Partition>,
+    /// Set when the API's last partition is deleted, since its keys must still be taken from the ports.
+    pub had_partitions: bool,
     pub enforcement: Enforcement,
     /// Whether a port may hold a partition's full and limited keys at once.
     pub allow_both_pkeys: bool,
@@ -50,6 +56,8 @@ pub struct Policy {
     #[serde(with = "pairs")]
     pub ports: BTreeMap<PortKey, PortSettings>,
     pub pinned_lids: BTreeMap<PortGuid, Lid>,
+    /// The operator's names for nodes, in place of their own descriptions.
+    pub node_names: BTreeMap<NodeGuid, String>,
     /// While it is set, nothing is written to the fabric.
     pub paused: bool,
 }
@@ -68,13 +76,23 @@ impl Default for Policy {
             qos: None,
             file_partitions: None,
             api_partitions: BTreeMap::new(),
+            had_partitions: false,
             enforcement: Enforcement::default(),
             allow_both_pkeys: false,
             share_solicited_node_mlids: true,
             ports: BTreeMap::new(),
             pinned_lids: BTreeMap::new(),
+            node_names: BTreeMap::new(),
             paused: false,
         }
+    }
+}
+
+impl Policy {
+    /// What people call `node`, as one harmless line of text.
+    pub fn node_name(&self, node: &Node) -> String {
+        let name = self.node_names.get(&node.guid());
+        name.map_or_else(|| node.description.to_string(), |name| weft_mad::printable(name))
     }
 }
 

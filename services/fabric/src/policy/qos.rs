@@ -11,6 +11,16 @@ pub struct Qos {
     pub switch_external: LaneTables,
 }
 
+impl Qos {
+    pub fn tables(&self) -> [&LaneTables; 4] {
+        [&self.adapter, &self.router, &self.switch_port0, &self.switch_external]
+    }
+
+    pub fn tables_mut(&mut self) -> [&mut LaneTables; 4] {
+        [&mut self.adapter, &mut self.router, &mut self.switch_port0, &mut self.switch_external]
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LaneTables {

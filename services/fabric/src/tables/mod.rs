@@ -1,1 +1,4 @@
-//! What policy asks of each port's P_Key and QoS tables.
+//! What the tables of ports should hold, as pure functions of the fabric and the policy.
+
+pub mod pkeys;
+pub mod qos;

@@ -1,0 +1,194 @@
+//! How one policy follows another, and what differs between two.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use weft_mad::{MKey, SubnetPrefix};
+
+use super::{LinkPolicy, Policy};
+
+/// A silent port is tried with each former key in turn, so the list is kept short.
+const FORMER_M_KEYS: usize = 4;
+/// Of the entries that differ in one table, this many are named and the rest counted.
+const NAMED_ENTRIES: usize = 10;
+
+impl Policy {
+    /// This policy with what files and flags decide taken from `given`, and what the API decides kept.
+    ///
+    /// Two things are never undone by leaving them out: partitions stay until another file replaces them,
+    /// and the subnet prefix is taken only where `given` has one other than the default.
+    #[must_use]
+    pub fn configured_like(&self, given: &Self) -> Self {
+        let has_prefix = given.subnet_prefix != SubnetPrefix::LINK_LOCAL;
+        let mut next = Self {
+            subnet_prefix: if has_prefix { given.subnet_prefix } else { self.subnet_prefix },
+            file_partitions: given.file_partitions.as_ref().or(self.file_partitions.as_ref()).cloned(),
+            api_partitions: self.api_partitions.clone(),
+            ports: self.ports.clone(),
+            pinned_lids: self.pinned_lids.clone(),
+            paused: self.paused,
+            ..given.clone()
+        };
+        next.follow(self);
+        next
+    }
+
+    /// Records what this policy must remember of the one that it replaces. Every edit ends with it.
+    pub fn follow(&mut self, previous: &Self) {
+        let lost_the_last = self.api_partitions.is_empty() && !previous.api_partitions.is_empty();
+        self.had_partitions = previous.had_partitions || lost_the_last;
+
+        let replaced = std::iter::once(&previous.keys.m_key).chain(&previous.keys.former_m_keys);
+        let mut former = Vec::new();
+        for &key in replaced.chain(&self.keys.former_m_keys) {
+            if key != MKey::NONE && key != self.keys.m_key && !former.contains(&key) {
+                former.push(key);
+            }
+        }
+        former.truncate(FORMER_M_KEYS);
+        self.keys.former_m_keys = former;
+    }
+
+    /// What going from this policy to `other` changes, a line each. Keys are named, but never shown.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for ((name, old), (_, new)) in self.settings().into_iter().zip(other.settings()) {
+            if old != new {
+                lines.push(format!("{name}: {old} -> {new}"));
+            }
+        }
+        let (old, new) = (&self.keys, &other.keys);
+        let unprinted = [
+            ("m-key", old.m_key != new.m_key),
+            ("sm-key", old.sm_key != new.sm_key),
+            ("sa-key", old.sa_key != new.sa_key),
+            ("routing roots", self.routing.roots != other.routing.roots),
+            ("qos tables", self.qos.as_ref().zip(other.qos.as_ref()).is_some_and(|(old, new)| old != new)),
+            ("node names", self.node_names != other.node_names),
+        ];
+        lines.extend(
+            unprinted.iter().filter(|(_, differs)| *differs).map(|(name, _)| format!("{name}: changed")),
+        );
+
+        let none = BTreeMap::new();
+        let [old, new] = [self, other].map(|policy| policy.file_partitions.as_ref().unwrap_or(&none));
+        lines.extend(entries("file partition", old, new));
+        lines.extend(entries("API partition", &self.api_partitions, &other.api_partitions));
+        lines.extend(entries("settings of port", &self.ports, &other.ports));
+        lines.extend(entries("pinned LID of", &self.pinned_lids, &other.pinned_lids));
+        lines
+    }
+
+    /// The settings that fit on a line, under the names of their flags.
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        let LinkPolicy { widths, speeds, .. } = &self.link;
+        vec![
+            ("subnet-prefix", self.subnet_prefix.to_string()),
+            ("priority", self.priority.to_string()),
+            ("lmc", self.lmc.to_string()),
+            ("lmc-on-switches", self.lmc_on_switches.to_string()),
+            ("sm-service-level", self.sm_service_level.to_string()),
+            ("m-key-protection", self.keys.m_key_protection.to_string()),
+            ("m-key-lease", self.keys.m_key_lease_seconds.to_string()),
+            ("subnet-timeout", self.link.subnet_timeout.to_string()),
+            ("switch-life-time", self.link.switch_life_time.to_string()),
+            ("head-of-queue-life", self.link.head_of_queue_life.to_string()),
+            ("leaf-head-of-queue-life", self.link.leaf_head_of_queue_life.to_string()),
+            ("vl-stall-count", self.link.vl_stall_count.to_string()),
+            ("leaf-vl-stall-count", self.link.leaf_vl_stall_count.to_string()),
+            ("local-physical-errors", self.link.local_physical_errors.to_string()),
+            ("overrun-errors", self.link.overrun_errors.to_string()),
+            ("max-operational-vls", self.link.max_operational_vls.to_string()),
+            ("link-widths", list(widths.iter().flat_map(|widths| widths.members()), "any")),
+            ("link-speeds", list(speeds.iter().flatten(), "any")),
+            ("change-mtu-live", self.link.change_mtu_live.to_string()),
+            ("routing", list(&self.routing.engines, "auto")),
+            ("allow-credit-loops", self.routing.allow_credit_loops.to_string()),
+            ("qos", self.qos.is_some().to_string()),
+            ("partitions", if self.file_partitions.is_some() { "a file" } else { "no file" }.to_owned()),
+            ("partition-enforcement", format!("{:?}", self.enforcement).to_lowercase()),
+            ("allow-both-pkeys", self.allow_both_pkeys.to_string()),
+            ("share-solicited-node-mlids", self.share_solicited_node_mlids.to_string()),
+            ("paused", self.paused.to_string()),
+        ]
+    }
+}
+
+fn list(items: impl IntoIterator<Item = impl Display>, empty: &str) -> String {
+    let names: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if names.is_empty() { empty.to_owned() } else { names.join(",") }
+}
+
+fn entries<K: Ord + Display, V: PartialEq>(
+    kind: &str,
+    old: &BTreeMap<K, V>,
+    new: &BTreeMap<K, V>,
+) -> Vec<String> {
+    let keys: BTreeSet<_> = old.keys().chain(new.keys()).filter(|key| old.get(key) != new.get(key)).collect();
+    let describe = |key: &&K| match (old.get(key), new.get(key)) {
+        (None, _) => format!("{kind} {key}: added"),
+        (_, None) => format!("{kind} {key}: removed"),
+        _ => format!("{kind} {key}: changed"),
+    };
+    let rest = keys.len().saturating_sub(NAMED_ENTRIES);
+    let count = (rest > 0).then(|| format!("and {rest} more like it"));
+    keys.iter().take(NAMED_ENTRIES).map(describe).chain(count).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use weft_mad::{Lid, Lmc, PKey, PortGuid};
+
+    use super::*;
+    use crate::policy::{Keys, Partition};
+
+    fn with_m_key(key: u64) -> Policy {
+        Policy { keys: Keys { m_key: MKey(key), ..Keys::default() }, ..Policy::default() }
+    }
+
+    #[test]
+    fn a_worker_with_no_settings_undoes_nothing_that_an_operator_did() {
+        let tenants = BTreeMap::from([(PKey(0x10), Partition::default())]);
+        let stored = Policy {
+            subnet_prefix: SubnetPrefix(0xFEC0 << 48),
+            file_partitions: Some(tenants.clone()),
+            api_partitions: tenants,
+            pinned_lids: BTreeMap::from([(PortGuid(1), Lid(7))]),
+            paused: true,
+            ..Policy::default()
+        };
+        assert_eq!(stored.configured_like(&Policy::default()), stored);
+
+        let given = Policy { subnet_prefix: SubnetPrefix(1), lmc: Lmc(2), ..Policy::default() };
+        assert_eq!(
+            stored.differences(&stored.configured_like(&given)),
+            ["subnet-prefix: 0xfec0000000000000 -> 0x0000000000000001", "lmc: 0 -> 2"]
+        );
+    }
+
+    #[test]
+    fn replaced_m_keys_are_remembered_newest_first() {
+        let rotate = |keys: &[u64]| {
+            let last =
+                keys.iter().fold(Policy::default(), |policy, &key| policy.configured_like(&with_m_key(key)));
+            last.keys.former_m_keys.iter().map(|key| key.0).collect::<Vec<_>>()
+        };
+        assert_eq!(rotate(&[1, 2, 2, 0]), [2, 1]);
+        assert_eq!(rotate(&[1, 2, 1]), [2]);
+        assert_eq!(rotate(&[1, 2, 3, 4, 5, 6]), [5, 4, 3, 2]);
+    }
+
+    #[test]
+    fn a_changed_key_is_named_but_not_shown() {
+        assert_eq!(with_m_key(1234).differences(&with_m_key(5678)), ["m-key: changed"]);
+    }
+
+    #[test]
+    fn partitions_stay_managed_after_the_last_one_is_deleted() {
+        let api_partitions = BTreeMap::from([(PKey(0x10), Partition::default())]);
+        let mut emptied = Policy::default();
+        emptied.follow(&Policy { api_partitions, ..Policy::default() });
+        assert!(emptied.configured_like(&Policy::default()).manages_partitions());
+        assert!(!Policy::default().configured_like(&Policy::default()).manages_partitions());
+    }
+}
