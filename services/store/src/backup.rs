@@ -1,0 +1,161 @@
+//! All of a subnet's state as one JSON document, which any store can take back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use weft_fabric::text::TextError;
+use weft_fabric::{LidMap, LidOwner, LidRange, Policy};
+use weft_mad::{Lid, Lmc, PortGuid};
+use weft_sa::Record;
+
+use crate::{Change, Mastership, Result, SCHEMA_VERSION, Store, StoreError, Stored, Writer, keys, records};
+
+/// What the master key holds during a restore.
+pub const RESTORER: &[u8] = b"restore";
+const RESTORER_TTL: Duration = Duration::from_secs(10);
+
+#[derive(Deserialize)]
+struct Header {
+    weft_backup: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    /// The schema's version, since the records are those of the store.
+    weft_backup: u32,
+    #[serde(deserialize_with = "Option::deserialize")]
+    policy: Option<Policy>,
+    lids: Vec<Assignment>,
+    registry: Vec<Record>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Assignment {
+    port: PortGuid,
+    virtual_port: u16,
+    base: Lid,
+    lmc: Lmc,
+}
+
+/// The text holds the fabric's keys.
+pub fn format(stored: &Stored) -> Vec<u8> {
+    let lids = stored.lids.iter().map(|(&LidOwner { port, virtual_port }, &LidRange { base, lmc })| {
+        Assignment { port, virtual_port, base, lmc }
+    });
+    let mut text = records::encode(&Document {
+        weft_backup: SCHEMA_VERSION,
+        policy: stored.policy.clone(),
+        lids: lids.collect(),
+        registry: stored.registry.records().collect(),
+    });
+    text.push(b'\n');
+    text
+}
+
+/// Checks everything, so that a bad file is refused before a store is touched.
+pub fn parse(text: &str) -> Result<Stored, TextError> {
+    let Header { weft_backup: version } = serde_json::from_str(text).map_err(malformed)?;
+    keys::check_version(version).map_err(|error| TextError::whole(error.to_string()))?;
+    let document: Document = serde_json::from_str(text).map_err(malformed)?;
+    if let Some(policy) = &document.policy {
+        policy.validate().map_err(|error| TextError::whole(format!("its policy is invalid: {error}")))?;
+    }
+    Ok(Stored {
+        lids: lid_map(document.lids)?,
+        policy: document.policy,
+        registry: document.registry.into_iter().collect(),
+        adopt_live_lids: true,
+    })
+}
+
+/// The parser's own message may quote a value, which could be a key.
+fn malformed(error: serde_json::Error) -> TextError {
+    let cause = if error.is_eof() {
+        "the backup ends too early; use a complete copy".into()
+    } else {
+        format!("this is no backup, from column {} on; use a file that `weft backup` wrote", error.column())
+    };
+    TextError::at(error.line().max(1), cause)
+}
+
+fn lid_map(mut assignments: Vec<Assignment>) -> Result<LidMap, TextError> {
+    assignments.sort_by_key(|assignment| assignment.base);
+    let (mut lids, mut highest) = (LidMap::new(), Lid::NONE);
+    for Assignment { port, virtual_port, base, lmc } in assignments {
+        let range = LidRange { base, lmc };
+        let fault = if !range.is_valid() {
+            "starts no range of unicast LIDs"
+        } else if base <= highest {
+            "belongs to another port too"
+        } else if lids.insert(LidOwner { port, virtual_port }, range).is_some() {
+            "is that port's second"
+        } else {
+            highest = range.last();
+            continue;
+        };
+        return Err(TextError::whole(format!("LID {base} of {port} {fault}; correct or remove that entry")));
+    }
+    Ok(lids)
+}
+
+/// Puts `state` into a store that no worker uses, and which is empty unless `replace` is set. Until it has
+/// finished, the store cannot be loaded.
+pub async fn restore(store: Arc<dyn Store>, state: &Stored, replace: bool) -> Result<()> {
+    let mastership = Mastership::new(store.clone());
+    let workers: Vec<_> = mastership.members().await?.into_iter().map(|member| member.name).collect();
+    if !workers.is_empty() {
+        return Err(StoreError::Refused(format!("workers use this store: {workers:?}; stop them first")));
+    }
+    let lease = store.grant(RESTORER_TTL).await?;
+    let work = async {
+        let master = mastership.campaign(lease.id, RESTORER.to_vec()).await?;
+        if master.lease != lease.id {
+            let cause =
+                "a master or another restore holds this store; stop it, and wait for its lease to end";
+            return Err(StoreError::Refused(cause.into()));
+        }
+        if !replace && holds_state(&*store).await? {
+            let cause = "this store already holds a subnet's state; back that up, then add --replace";
+            return Err(StoreError::Refused(cause.into()));
+        }
+        write(&mastership.writer(&master), state).await
+    };
+    let renew = async {
+        // Whether the lease has lasted is for the guarded writes to find out.
+        loop {
+            tokio::time::sleep(lease.ttl / 4).await;
+            store.keep_alive(lease.id).await.ok();
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = work => outcome,
+        never = renew => never,
+    };
+    // Failing that, it runs out.
+    store.revoke(lease.id).await.ok();
+    outcome.map_err(|error| if error == StoreError::Deposed { StoreError::Restoring } else { error })
+}
+
+async fn holds_state(store: &dyn Store) -> Result<bool> {
+    let listing = store.list(keys::STATE).await?;
+    Ok(listing.get(keys::RESTORING).is_none()
+        && listing.entries.iter().any(|entry| entry.key != keys::ADOPT_LIVE_LIDS))
+}
+
+async fn write(writer: &Writer, state: &Stored) -> Result<()> {
+    let mut begin =
+        [keys::LIDS, keys::POLICY, keys::REGISTRY].map(|key| Change::DeletePrefix(key.into())).to_vec();
+    begin.extend([Change::put(keys::RESTORING, "true"), Change::put(keys::ADOPT_LIVE_LIDS, "true")]);
+    writer.commit(&begin).await?;
+    writer
+        .put_lids(&state.lids.iter().map(|(&owner, &range)| (owner, Some(range))).collect::<Vec<_>>())
+        .await?;
+    if let Some(policy) = &state.policy {
+        writer.put_policy(None, policy).await?;
+    }
+    writer.put_registry(&state.registry.records().map(weft_sa::Change::Put).collect::<Vec<_>>()).await?;
+    writer.commit(&[Change::Delete(keys::RESTORING.into())]).await
+}

@@ -1,0 +1,34 @@
+//! The layout of one subnet's keys, and its version.
+
+use crate::{Result, StoreError};
+
+/// Raised only when an older weft would misread what a newer one stores.
+pub const SCHEMA_VERSION: u32 = 1;
+
+pub const SCHEMA: &str = "schema";
+
+pub const MASTER: &str = "master";
+pub const MEMBERS: &str = "members/";
+/// Counts the master's commits.
+pub const SEQUENCE: &str = "sequence";
+pub const TERM: &str = "term";
+
+/// What a backup holds.
+pub const STATE: &str = "state/";
+pub const ADOPT_LIVE_LIDS: &str = "state/adopt-live-lids";
+pub const LIDS: &str = "state/lids/";
+pub const POLICY: &str = "state/policy/";
+pub const REGISTRY: &str = "state/registry/";
+pub const RESTORING: &str = "state/restoring";
+
+pub fn check_version(found: u32) -> Result<()> {
+    if found > SCHEMA_VERSION { Err(StoreError::NewerSchema { found }) } else { Ok(()) }
+}
+
+/// Refuses a newer schema, and says whether the store has one at all.
+pub async fn check_schema(store: &dyn crate::Store) -> Result<bool> {
+    match store.list(SCHEMA).await?.get(SCHEMA) {
+        Some(entry) => check_version(crate::records::decode(SCHEMA, &entry.value)?).map(|()| true),
+        None => Ok(false),
+    }
+}

@@ -1,0 +1,61 @@
+//! What survives a master, and how it is written: JSON, under keys that name it.
+
+pub(crate) mod lids;
+pub(crate) mod policy;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use weft_fabric::{LidMap, Policy};
+use weft_sa::{Record, Registry};
+
+use crate::{Entry, Result, Store, StoreError, keys};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stored {
+    pub lids: LidMap,
+    /// `None` where none was ever stored.
+    pub policy: Option<Policy>,
+    pub registry: Registry,
+    /// The state came from a backup or a snapshot, so a port's live LID outranks its stored one. The master clears
+    /// the mark once it has stored what it found.
+    pub adopt_live_lids: bool,
+}
+
+/// Reads everything, as it was at one moment.
+pub async fn load(store: &dyn Store) -> Result<Stored> {
+    let (_, listing) = futures::try_join!(keys::check_schema(store), store.list(keys::STATE))?;
+    Stored::read(&listing.entries)
+}
+
+/// Reads the policy alone.
+pub async fn load_policy(store: &dyn Store) -> Result<Option<Policy>> {
+    let (_, listing) = futures::try_join!(keys::check_schema(store), store.list(keys::POLICY))?;
+    policy::read(&listing.entries)
+}
+
+impl Stored {
+    fn read(entries: &[Entry]) -> Result<Self> {
+        let under = |prefix| entries.iter().filter(move |entry| entry.key.starts_with(prefix));
+        if under(keys::RESTORING).next().is_some() {
+            return Err(StoreError::Restoring);
+        }
+        Ok(Self {
+            lids: under(keys::LIDS).map(lids::read).collect::<Result<_>>()?,
+            policy: policy::read(entries)?,
+            registry: under(keys::REGISTRY)
+                .map(|entry| decode::<Record>(&entry.key, &entry.value))
+                .collect::<Result<_>>()?,
+            adopt_live_lids: under(keys::ADOPT_LIVE_LIDS).next().is_some(),
+        })
+    }
+}
+
+pub(crate) fn encode<T: Serialize>(record: &T) -> Vec<u8> {
+    serde_json::to_vec(record).expect("stored types have only strings for map keys")
+}
+
+/// The error gives a position and never a value, which could be one of the fabric's keys.
+pub(crate) fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T> {
+    serde_json::from_slice(value)
+        .map_err(|error| StoreError::damaged(key, format!("it goes wrong at byte {}", error.column())))
+}

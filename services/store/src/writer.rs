@@ -1,0 +1,166 @@
+//! A master's writes: guarded by its epoch, and applied in the order in which they were made.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+use weft_fabric::{LidOwner, LidRange, Policy};
+use weft_port::Epoch;
+
+use crate::records::policy::Slot;
+use crate::records::{decode, encode, lids, policy};
+use crate::{Change, Condition, Master, Result, Store, StoreError, keys};
+
+/// Room for the sequence key, and for the changes that finish a batch.
+const BATCH: usize = Change::MOST - 8;
+const BATCH_BYTES: usize = Change::MOST_BYTES - 1024;
+
+/// A call with nothing to store does not reach the store. After `Unreachable`, any call may be repeated.
+#[derive(Clone)]
+pub struct Writer(Arc<Term>);
+
+struct Term {
+    store: Arc<dyn Store>,
+    master: Master,
+    /// Each commit expects this number and raises it, so that one which lingered in a frozen etcd member cannot
+    /// undo a later one.
+    sequence: Mutex<u64>,
+    policy: Mutex<PolicyState>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum PolicyState {
+    Unread,
+    Stored(Slot),
+    /// A write failed or was cancelled, and may still take effect.
+    InDoubt,
+}
+
+impl Writer {
+    pub(crate) fn new(store: Arc<dyn Store>, master: Master) -> Self {
+        Self(Arc::new(Term {
+            store,
+            master,
+            sequence: Mutex::new(0),
+            policy: Mutex::new(PolicyState::Unread),
+        }))
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.0.master.epoch
+    }
+
+    /// `None` releases an owner's LIDs; where an owner is named twice, the last holds. Many changes take several
+    /// transactions, and an interruption leaves no LID with two owners.
+    pub async fn put_lids(&self, changes: &[(LidOwner, Option<LidRange>)]) -> Result<()> {
+        let mut changes = lids::changes(changes);
+        if batches(&changes).count() > 1 {
+            // An owner in a later batch may still hold the LID that one in an earlier batch takes.
+            let held = self.0.store.list(keys::LIDS).await?;
+            self.commit_in_batches(&lids::make_room(&held.entries, &mut changes)).await?;
+        }
+        self.commit_in_batches(&changes).await
+    }
+
+    /// Atomic at any size. `old` is the policy that was loaded or last stored; only what differs is written.
+    pub async fn put_policy(&self, old: Option<&Policy>, new: &Policy) -> Result<()> {
+        let mut state = self.0.policy.lock().await;
+        if *state == PolicyState::InDoubt {
+            self.commit(&[]).await?;
+        }
+        let (slot, stored) = match (*state, old) {
+            (PolicyState::Stored(slot), Some(old)) => (slot, policy::encode(old)),
+            _ => policy::current(&self.0.store.list(keys::POLICY).await?.entries)?,
+        };
+        *state = PolicyState::InDoubt;
+        let wanted = policy::encode(new);
+        let mut changes = slot.changes(&stored, &wanted);
+        if batches(&changes).count() <= 1 {
+            if stored.is_empty() {
+                changes.push(slot.select());
+            }
+            if !changes.is_empty() {
+                self.commit(&changes).await?;
+            }
+            *state = PolicyState::Stored(slot);
+        } else {
+            let spare = slot.other();
+            self.commit(&[spare.clear()]).await?;
+            self.commit_in_batches(&spare.changes(&policy::Parts::new(), &wanted)).await?;
+            self.commit(&[spare.select(), slot.clear()]).await?;
+            *state = PolicyState::Stored(spare);
+        }
+        Ok(())
+    }
+
+    /// Where a record is named twice, the last change holds. Many changes take several transactions.
+    pub async fn put_registry(&self, changes: &[weft_sa::Change]) -> Result<()> {
+        let last: BTreeMap<_, _> = changes.iter().map(|change| (change.key(), change)).collect();
+        let changes = last.into_iter().map(|(key, change)| {
+            let key = format!("{}{key}", keys::REGISTRY);
+            match change {
+                weft_sa::Change::Put(record) => Change::put(key, encode(record)),
+                weft_sa::Change::Remove(_) => Change::Delete(key),
+            }
+        });
+        self.commit_in_batches(&changes.collect::<Vec<_>>()).await
+    }
+
+    /// Sets or clears [`Stored::adopt_live_lids`](crate::Stored::adopt_live_lids).
+    pub async fn put_adopt_live_lids(&self, adopt: bool) -> Result<()> {
+        self.commit(&[Change::put_or_delete(keys::ADOPT_LIVE_LIDS.into(), adopt.then(|| "true".into()))])
+            .await
+    }
+
+    /// Leaves a record for later masters, which outlasts the lease and is no part of a backup.
+    pub async fn put_term(&self, value: Vec<u8>) -> Result<()> {
+        self.commit(&[Change::put(keys::TERM, value)]).await
+    }
+
+    pub(crate) async fn commit_in_batches(&self, changes: &[Change]) -> Result<()> {
+        for batch in batches(changes) {
+            self.commit(batch).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn commit(&self, changes: &[Change]) -> Result<()> {
+        let Term { store, master, sequence, .. } = &*self.0;
+        let mut sequence = sequence.lock().await;
+        loop {
+            let expected = Condition::Equals(keys::SEQUENCE.into(), sequence.to_string().into());
+            let mut changes = changes.to_vec();
+            changes.push(Change::put_leased(keys::SEQUENCE, (*sequence + 1).to_string(), master.lease));
+            match store.transact(&[master.still_holds(), expected], &changes).await {
+                Ok(true) => {
+                    *sequence += 1;
+                    return Ok(());
+                }
+                Err(StoreError::LeaseEnded) => return Err(StoreError::Deposed),
+                Err(error) => return Err(error),
+                Ok(false) => *sequence = self.catch_up(*sequence).await?,
+            }
+        }
+    }
+
+    /// After a refusal: the number to go on from, if the cause was only a commit whose answer was lost.
+    async fn catch_up(&self, expected: u64) -> Result<u64> {
+        let listing = self.0.store.list(keys::SEQUENCE).await?;
+        let stored = listing.get(keys::SEQUENCE).map(|entry| decode(&entry.key, &entry.value)).transpose()?;
+        let (master, _) = Master::read(&*self.0.store).await?;
+        stored
+            .filter(|&stored| stored > expected && master.as_ref() == Some(&self.0.master))
+            .ok_or(StoreError::Deposed)
+    }
+}
+
+fn batches(mut changes: &[Change]) -> impl Iterator<Item = &[Change]> {
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fitting = changes.iter().take(BATCH).take_while(|change| {
+            bytes += change.size();
+            bytes <= BATCH_BYTES
+        });
+        changes.split_off(..fitting.count().max(1))
+    })
+}
