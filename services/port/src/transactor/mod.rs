@@ -1,0 +1,231 @@
+//! Paced requests over a session. An answer sends the next request straight from the receive path.
+
+mod batch;
+mod keys;
+mod request;
+mod schedule;
+mod window;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SetOnce, broadcast, oneshot};
+use weft_mad::{MKey, SmpData};
+
+pub use self::batch::Batch;
+pub use self::request::Request;
+use self::window::Window;
+use crate::packet::SEQUENCE_MASK;
+use crate::{Delivery, Failure, MadPort, Packet, PortError, PortEvent};
+
+const TICK: Duration = Duration::from_millis(100);
+const REPORTS_IN_FLIGHT: usize = 32;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// SMPs in flight overall. VL15 has no flow control, so what a node cannot buffer is lost.
+    pub outstanding: usize,
+    pub per_node: usize,
+    /// For each attempt.
+    pub timeout: Duration,
+    pub retries: u8,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { outstanding: 4, per_node: 2, timeout: Duration::from_millis(200), retries: 3 }
+    }
+}
+
+/// Takes the requests of others: traps, SMInfo and SA queries. It runs on the receive path, so it must not block.
+pub type Handler = Arc<dyn Fn(Packet) + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Transactor(Arc<Shared>);
+
+struct Shared {
+    port: Arc<dyn MadPort>,
+    limits: Limits,
+    window: Mutex<Window>,
+    batches: AtomicU64,
+    reports: Mutex<BTreeMap<u32, oneshot::Sender<Result<(), Failure>>>>,
+    report_window: Semaphore,
+    handler: Mutex<Option<Handler>>,
+    events: broadcast::Sender<PortEvent>,
+    lost: SetOnce<PortError>,
+}
+
+#[derive(Default)]
+struct Sequence(u32);
+
+impl Sequence {
+    fn next(&mut self) -> u32 {
+        self.0 = (self.0 + 1) & SEQUENCE_MASK;
+        self.0
+    }
+}
+
+/// The adapter reports timeouts, but a send can also fail without a word. Ticks are counted in place of time, so
+/// that a process that was frozen does not give up on answers that are waiting to be read.
+fn ticks_for(timeout: Duration) -> u32 {
+    (2 * timeout.as_millis() / TICK.as_millis()) as u32 + 2
+}
+
+impl Transactor {
+    /// Takes over the port's sink. It must be called inside a tokio runtime.
+    pub fn new(port: Arc<dyn MadPort>, limits: Limits) -> Self {
+        let limits = Limits { timeout: limits.timeout.max(Duration::from_millis(1)), ..limits };
+        let shared = Arc::new(Shared {
+            port,
+            limits,
+            window: Mutex::new(Window::new(limits)),
+            batches: AtomicU64::new(0),
+            reports: Mutex::default(),
+            report_window: Semaphore::new(REPORTS_IN_FLIGHT),
+            handler: Mutex::new(None),
+            events: broadcast::Sender::new(64),
+            lost: SetOnce::new(),
+        });
+        let weak = Arc::downgrade(&shared);
+        tokio::spawn(tick(weak.clone()));
+        shared.port.listen(Arc::new(move |delivery| {
+            if let Some(shared) = weak.upgrade() {
+                shared.receive(delivery);
+            }
+        }));
+        Self(shared)
+    }
+
+    pub fn port(&self) -> &Arc<dyn MadPort> {
+        &self.0.port
+    }
+
+    /// Replaces the handler. It is dropped when the port is closed or lost, so it may own a clone of this
+    /// transactor, provided that someone calls `MadPort::close`.
+    pub fn on_request(&self, handler: Handler) {
+        let mut slot = self.0.handler.lock();
+        let _unused = if self.0.lost.initialized() { Some(handler) } else { slot.replace(handler) };
+        drop(slot);
+    }
+
+    /// The events from now on.
+    pub fn events(&self) -> broadcast::Receiver<PortEvent> {
+        self.0.events.subscribe()
+    }
+
+    /// Waits for the session to end, and says why it did.
+    pub async fn lost(&self) -> PortError {
+        self.0.lost.wait().await.clone()
+    }
+
+    pub fn batch<Tag>(&self) -> Batch<Tag> {
+        Batch::new(self.clone(), self.0.batches.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub async fn request(&self, request: Request) -> Result<SmpData, Failure> {
+        let mut batch = self.batch();
+        batch.submit(request, ());
+        batch.next().await.map_or(Err(Failure::PortLost), |((), result)| result)
+    }
+
+    /// Sends what expects no answer: an answer, a TrapRepress or a trap. It is neither paced nor gated, and if it is
+    /// lost the other side asks again.
+    pub fn respond(&self, packet: Packet) {
+        if let Err(failure) = self.0.port.send(packet, Duration::ZERO) {
+            tracing::debug!(%failure, "an answer was not sent");
+        }
+    }
+
+    /// Sends an SA Report, under a fresh transaction ID, until it is acknowledged. Reports have a window of their own.
+    pub async fn report(&self, mut packet: Packet) -> Result<(), Failure> {
+        let Shared { port, limits, reports, .. } = &*self.0;
+        let _room = self.0.report_window.acquire().await;
+        let sequence = self.0.window.lock().sequence.next();
+        packet.set_transaction(sequence.into());
+        for _ in 0..=limits.retries {
+            let (sender, receiver) = oneshot::channel();
+            reports.lock().insert(sequence, sender);
+            let result = match port.send(packet.clone(), limits.timeout) {
+                Ok(()) => tokio::time::timeout(TICK * ticks_for(limits.timeout), receiver)
+                    .await
+                    .map_or(Err(Failure::Silent), |answer| answer.unwrap_or(Err(Failure::PortLost))),
+                failed => failed,
+            };
+            if result != Err(Failure::Silent) {
+                return result;
+            }
+        }
+        Err(Failure::Silent)
+    }
+
+    /// The SMPs sent as requests, retries included.
+    pub fn sent(&self) -> u64 {
+        self.0.window.lock().sent
+    }
+
+    /// A silent node is tried with each former key too, and the one that works is remembered.
+    pub fn set_m_keys(&self, current: MKey, former: &[MKey]) {
+        self.0.window.lock().keys.replace(current, former);
+    }
+}
+
+impl Shared {
+    fn pump_after(&self, change: impl FnOnce(&mut Window)) {
+        let mut window = self.window.lock();
+        change(&mut window);
+        window.pump(&*self.port);
+    }
+
+    fn receive(&self, delivery: Delivery) {
+        match delivery {
+            Delivery::Packet(packet) => self.receive_packet(packet),
+            Delivery::Failed { transaction, failure } => {
+                let sequence = transaction & SEQUENCE_MASK;
+                self.settle_report(sequence, Err(failure));
+                self.pump_after(|window| window.fail(&*self.port, sequence, failure));
+            }
+            Delivery::Event(event) => {
+                if let PortEvent::Lost(error) = &event {
+                    let _ = self.lost.set(error.clone());
+                    let _unused = self.handler.lock().take();
+                    self.reports.lock().clear();
+                    self.pump_after(Window::lose);
+                }
+                let _ = self.events.send(event);
+            }
+        }
+    }
+
+    fn receive_packet(&self, packet: Packet) {
+        let Some(header) = packet.header() else { return };
+        let sequence = header.transaction() as u32 & SEQUENCE_MASK;
+        if !header.method().is_response() {
+            let handler = self.handler.lock().clone();
+            if let Some(handler) = handler {
+                handler(packet);
+            }
+        } else if header.class().is_smp() {
+            self.pump_after(|window| window.answer(sequence, &packet));
+        } else {
+            self.settle_report(sequence, Ok(()));
+        }
+    }
+
+    fn settle_report(&self, sequence: u32, result: Result<(), Failure>) {
+        if let Some(waiting) = self.reports.lock().remove(&sequence) {
+            let _ = waiting.send(result);
+        }
+    }
+}
+
+async fn tick(shared: Weak<Shared>) {
+    loop {
+        tokio::time::sleep(TICK).await;
+        let Some(shared) = shared.upgrade().filter(|shared| !shared.lost.initialized()) else { return };
+        shared.window.lock().tick(&*shared.port);
+        shared.reports.lock().retain(|_, waiting| !waiting.is_closed());
+    }
+}

@@ -1,0 +1,87 @@
+//! One SMP to send, in the small form in which it waits.
+
+use std::time::Duration;
+
+use weft_mad::{Attribute, AttributeId, DirectedRoute, Lid, MKey, Method, NodeGuid, Smp, SmpData};
+
+use crate::Packet;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Target {
+    Route(DirectedRoute),
+    Lid(Lid),
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub(super) target: Target,
+    pub(super) node: Option<NodeGuid>,
+    pub(super) method: Method,
+    pub(super) attribute: AttributeId,
+    pub(super) modifier: u32,
+    pub(super) data: Option<Box<SmpData>>,
+    pub(super) retries: Option<u8>,
+    timeout_ms: Option<u16>,
+}
+
+impl Request {
+    /// `node` is the one at the end of `route`. Where it is not known yet, only the overall limit paces the request.
+    pub fn get<A: Attribute>(route: DirectedRoute, node: Option<NodeGuid>, modifier: u32) -> Self {
+        Self {
+            target: Target::Route(route),
+            node,
+            method: Method::GET,
+            attribute: A::ID,
+            modifier,
+            data: None,
+            retries: None,
+            timeout_ms: None,
+        }
+    }
+
+    pub fn set<A: Attribute>(route: DirectedRoute, node: Option<NodeGuid>, modifier: u32, value: &A) -> Self {
+        Self { method: Method::SET, ..Self::get::<A>(route, node, modifier).with_payload(value) }
+    }
+
+    /// A Get of SMInfo carries the asker's own.
+    #[must_use]
+    pub fn with_payload<A: Attribute>(self, value: &A) -> Self {
+        Self { data: Some(Box::new(SmpData::of(value))), ..self }
+    }
+
+    /// Goes by the forwarding tables to `lid`, not by its route.
+    #[must_use]
+    pub fn by_lid(self, lid: Lid) -> Self {
+        Self { target: Target::Lid(lid), ..self }
+    }
+
+    #[must_use]
+    pub fn with_retries(self, retries: u8) -> Self {
+        Self { retries: Some(retries), ..self }
+    }
+
+    /// For each attempt, up to a minute.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout_ms: Some(timeout.as_millis().clamp(1, 60_000) as u16), ..self }
+    }
+
+    pub(super) fn timeout(&self) -> Option<Duration> {
+        self.timeout_ms.map(|milliseconds| Duration::from_millis(milliseconds.into()))
+    }
+
+    pub(super) fn packet(&self, sequence: u32, key: MKey) -> Packet {
+        let (lid, mut smp) = match &self.target {
+            Target::Route(route) => {
+                (Lid::PERMISSIVE, Smp::directed(route, self.method, self.attribute, self.modifier))
+            }
+            Target::Lid(lid) => (*lid, Smp::lid_routed(self.method, self.attribute, self.modifier)),
+        };
+        smp.set_header(smp.header().with_transaction(sequence.into()));
+        smp.set_m_key(key);
+        if let Some(data) = &self.data {
+            smp.set_data(**data);
+        }
+        Packet::smp(lid, &smp)
+    }
+}
