@@ -15,6 +15,7 @@ mod error;
 mod packet;
 mod session;
 mod transactor;
+pub mod umad;
 
 pub use adapter::{Adapter, Delivery, PortIdentity, Sink};
 pub use agent::{Agent, ExclusivePort};
