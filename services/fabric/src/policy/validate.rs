@@ -123,18 +123,10 @@ impl Partition {
     pub const MAX_MEMBERS: usize = 49_151;
     pub const MAX_GROUPS: usize = 1024;
 
-    pub(crate) fn validate(&self, key: PKey) -> Checked {
-        require!(!key.is_empty() && !key.is_full(), "its key must be from 0x0001 to 0x7fff");
-        require!(
-            self.name.len() <= Self::MAX_NAME_BYTES && weft_mad::printable(&self.name) == self.name,
-            "its name must be one line of at most {} bytes",
-            Self::MAX_NAME_BYTES
-        );
-        at_most("the number of members", self.members.len() as u32, Self::MAX_MEMBERS as u32)?;
-        at_most("the number of groups", self.groups.len() as u32, Self::MAX_GROUPS as u32)?;
+    fn validate(&self, key: PKey) -> Checked {
+        self.check_size()?;
         let is_zero = |selector| matches!(selector, Selector::Port(guid) if guid.0 == 0);
         require!(!self.members.iter().any(|member| is_zero(member.selector)), "0 is not a port's GUID");
-        require!(self.scopes.iter().all(|scope| (1..=15).contains(scope)), "a scope must be from 1 to 15");
         for group in &self.groups {
             require!(
                 group.mgid.is_multicast(),
@@ -143,6 +135,24 @@ impl Partition {
             );
             group.parameters.validate()?;
         }
+        self.validate_settings(key)
+    }
+
+    pub(crate) fn check_size(&self) -> Checked {
+        let (members, groups) = (Self::MAX_MEMBERS, Self::MAX_GROUPS);
+        require!(self.members.len() <= members, "a partition can list {members} members at most; use ALL");
+        require!(self.groups.len() <= groups, "a partition can list {groups} groups at most");
+        Ok(())
+    }
+
+    pub(crate) fn validate_settings(&self, key: PKey) -> Checked {
+        require!(!key.is_empty() && !key.is_full(), "the key must be from 0x0001 to 0x7fff");
+        require!(
+            self.name.len() <= Self::MAX_NAME_BYTES && weft_mad::printable(&self.name) == self.name,
+            "the name must be printable text of at most {} bytes",
+            Self::MAX_NAME_BYTES
+        );
+        require!(self.scopes.iter().all(|scope| (1..=15).contains(scope)), "a scope must be from 1 to 15");
         self.parameters.validate()
     }
 }

@@ -1,0 +1,327 @@
+//! OpenSM's opensm.conf. Each setting is applied, irrelevant or unsupported, and none is passed over.
+
+mod catalog;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use weft_mad::{PortGuid, PortInfo, VirtualLanes, Width};
+
+pub use self::values::{arbitration, enforcement, sl_to_vl};
+use self::values::{boolean, numeric, positive};
+use super::words::{content_lines, is_blank, quote};
+use crate::Policy;
+use crate::policy::{Enforcement, LaneTables, Qos};
+use crate::text::{FileError, TextError, parse_file};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Conf {
+    /// Without what the three files below hold.
+    pub policy: Policy,
+    pub partitions: Option<PathBuf>,
+    pub root_guids: Option<PathBuf>,
+    pub node_name_map: Option<PathBuf>,
+    pub port_guid: Option<PortGuid>,
+    pub sweep_interval: Option<Duration>,
+    pub max_outstanding: Option<u16>,
+    pub smp_timeout: Option<Duration>,
+    pub smp_retries: Option<u8>,
+    /// In the file's order.
+    pub settings: Vec<Setting>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Setting {
+    /// Absent for a file that OpenSM reads without being told to.
+    pub line: Option<usize>,
+    pub key: String,
+    pub verdict: Verdict,
+    /// May be empty for a setting that is applied.
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Applied,
+    Irrelevant,
+    /// The fabric will behave otherwise than under OpenSM.
+    Unsupported,
+}
+
+type Judgement = (Verdict, String);
+type Setter = fn(&mut Reader, &str) -> Result<(), String>;
+
+macro_rules! setters {
+    (|$reader:ident, $value:ident| { $($key:literal => $action:expr,)* }) => {
+        &[$(($key, |$reader, $value| {
+            $action;
+            Ok(())
+        })),*]
+    };
+}
+
+#[rustfmt::skip]
+const APPLIED: &[(&str, Setter)] = setters!(|reader, value| {
+    "guid" => reader.conf.port_guid = positive(value)?.map(PortGuid),
+    "m_key" => reader.policy().keys.m_key.0 = numeric(value)?,
+    "m_key_lease_period" => reader.policy().keys.m_key_lease_seconds = numeric(value)?,
+    "m_key_protection_level" => reader.policy().keys.m_key_protection = numeric(value)?,
+    "sm_key" => reader.policy().keys.sm_key.0 = numeric(value)?,
+    "sa_key" => reader.policy().keys.sa_key.0 = numeric(value)?,
+    "subnet_prefix" => reader.policy().subnet_prefix.0 = numeric(value)?,
+    "sm_priority" => reader.policy().priority.0 = numeric(value)?,
+    "lmc" => reader.policy().lmc.0 = numeric(value)?,
+    "lmc_esp0" => reader.policy().lmc_on_switches = boolean(value)?,
+    "sm_sl" => reader.policy().sm_service_level = numeric(value)?,
+    "subnet_timeout" => reader.policy().link.subnet_timeout = numeric(value)?,
+    "packet_life_time" => reader.policy().link.switch_life_time = numeric(value)?,
+    "head_of_queue_lifetime" => reader.policy().link.head_of_queue_life = numeric(value)?,
+    "leaf_head_of_queue_lifetime" => reader.policy().link.leaf_head_of_queue_life = numeric(value)?,
+    "vl_stall_count" => reader.policy().link.vl_stall_count = numeric(value)?,
+    "leaf_vl_stall_count" => reader.policy().link.leaf_vl_stall_count = numeric(value)?,
+    "local_phy_errors_threshold" => reader.policy().link.local_physical_errors = numeric(value)?,
+    "overrun_errors_threshold" => reader.policy().link.overrun_errors = numeric(value)?,
+    "max_op_vls" => reader.policy().link.max_operational_vls = lanes(value)?,
+    "force_link_width" => reader.policy().link.widths = forced(value, 255, 31)?.map(Width),
+    "force_link_speed" => reader.speeds[0] = forced(value, 15, 7)?,
+    "force_link_speed_ext" => reader.speeds[1] = forced_extended(value)?,
+    "force_link_speed_ext2" => reader.speeds[2] = forced(value, 7, 6)?,
+    "part_enforce" => reader.policy().enforcement = enforcement(value)?,
+    "no_partition_enforcement" => reader.never_enforce = boolean(value)?,
+    "allow_both_pkeys" => reader.policy().allow_both_pkeys = boolean(value)?,
+    "consolidate_ipv6_snm_req" => reader.policy().share_solicited_node_mlids = boolean(value)?,
+    "qos" => reader.policy().qos = boolean(value)?.then(Qos::default),
+    "max_wire_smps" => reader.conf.max_outstanding = positive(value)?,
+    "transaction_timeout" => reader.conf.smp_timeout = duration(value, Duration::from_millis(1))?,
+    "transaction_retries" => reader.conf.smp_retries = Some(numeric(value)?),
+    "sweep_interval" => reader.conf.sweep_interval = duration(value, Duration::from_secs(1))?,
+});
+
+/// OpenSM looks for these in its configuration directory unless it is told otherwise.
+const IMPLIED_FILES: [(&str, &str); 3] = [
+    ("partition_config_file", "partitions.conf"),
+    ("qos_policy_file", "qos-policy.conf"),
+    ("prefix_routes_file", "prefix-routes.conf"),
+];
+/// In the order of `Qos::tables`.
+const PORT_TYPES: [&str; 4] = ["ca_", "rtr_", "sw0_", "swe_"];
+
+pub fn read(path: &Path) -> Result<Conf, FileError> {
+    // A file that cannot be looked at counts as present, so that reading it fails aloud.
+    let exists = |file: &Path| file.try_exists().unwrap_or(true);
+    parse_file(path, 1, |text| parse(text, path.parent().unwrap_or(Path::new("")), &exists))
+}
+
+/// `directory` is that of the file. `exists` tells whether a file that it names is there.
+pub fn parse(text: &str, directory: &Path, exists: &dyn Fn(&Path) -> bool) -> Result<Conf, TextError> {
+    let mut entries = content_lines(text).map(Entry::new).collect::<Result<Vec<_>, _>>()?;
+    if entries.is_empty() {
+        return Err(TextError::whole("holds no settings; check that it is the right file"));
+    }
+    for (key, file) in IMPLIED_FILES {
+        if entries.iter().all(|entry| entry.key != key) && exists(&directory.join(file)) {
+            entries.push(Entry { line: None, key: key.to_owned(), value: file });
+        }
+    }
+    let last_lines: BTreeMap<_, _> = entries.iter().map(|entry| (entry.key.clone(), entry.line)).collect();
+    // `qos` decides whether the tables count, and a table for one type of port wins over the general one.
+    entries.sort_by_key(|entry| (entry.key != "qos", port_type(&entry.key).is_some()));
+
+    let mut reader =
+        Reader { conf: Conf::default(), speeds: [None; 3], never_enforce: false, directory, exists };
+    for Entry { line, key, value } in entries {
+        let (verdict, reason) = match last_lines[&key] {
+            Some(last) if Some(last) != line => (Verdict::Irrelevant, format!("line {last} replaces it")),
+            _ => reader.set(&key, value).map_err(|cause| {
+                let found = if key.ends_with("_key") {
+                    "has a bad value".into()
+                } else {
+                    format!("is {}", quote(value))
+                };
+                TextError { line, cause: format!("{key} {found}: {cause}") }
+            })?,
+        };
+        reader.conf.settings.push(Setting { line, key, verdict, reason });
+    }
+
+    let Reader { mut conf, speeds, never_enforce, .. } = reader;
+    conf.settings.sort_by_key(|setting| setting.line);
+    conf.policy.link.speeds = values::speeds(speeds);
+    if never_enforce {
+        conf.policy.enforcement = Enforcement::Off;
+    }
+    Ok(conf)
+}
+
+struct Entry<'a> {
+    line: Option<usize>,
+    key: String,
+    /// Empty where the file says `(null)`.
+    value: &'a str,
+}
+
+impl<'a> Entry<'a> {
+    fn new((line, content): (usize, &'a str)) -> Result<Self, TextError> {
+        let (key, value) = content.split_once(is_blank).unwrap_or((content, ""));
+        if key.len() > 64 || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return Err(TextError::at(line, "expected a setting's name, a space and its value, like: lmc 0"));
+        }
+        let (key, value) = (key.to_ascii_lowercase(), value.trim_start_matches(is_blank));
+        if ["<%", "{{", "${"].iter().any(|mark| value.contains(mark)) {
+            return Err(TextError::at(
+                line,
+                format!("{key} holds a template's placeholder; fill it in first"),
+            ));
+        }
+        let unquoted = ['"', '\''].iter().find_map(|&mark| value.strip_prefix(mark)?.strip_suffix(mark));
+        let value = Some(unquoted.unwrap_or(value)).filter(|value| !value.eq_ignore_ascii_case("(null)"));
+        Ok(Self { line: Some(line), key, value: value.unwrap_or_default() })
+    }
+}
+
+struct Reader<'a> {
+    conf: Conf,
+    speeds: [Option<u8>; 3],
+    never_enforce: bool,
+    directory: &'a Path,
+    exists: &'a dyn Fn(&Path) -> bool,
+}
+
+impl Reader<'_> {
+    fn policy(&mut self) -> &mut Policy {
+        &mut self.conf.policy
+    }
+
+    fn set(&mut self, key: &str, value: &str) -> Result<Judgement, String> {
+        if let Some((_, setter)) = APPLIED.iter().find(|(known, _)| *known == key) {
+            setter(self, value)?;
+            self.conf.policy.validate().map_err(|error| error.0)?;
+            return Ok(match (key, positive::<u64>(value)) {
+                ("sweep_interval", Ok(None)) => unsupported("periodic sweeps cannot be turned off"),
+                ("max_wire_smps" | "transaction_timeout", Ok(None)) => unsupported("there is always a limit"),
+                _ => applied(),
+            });
+        }
+        if key == "routing_engine" {
+            return Ok(self.route(value));
+        }
+        if let Some(judgement) = self.file(key, value) {
+            return Ok(judgement);
+        }
+        let judgement = self.lane_table(key, value)?;
+        Ok(judgement.unwrap_or_else(|| {
+            catalog::judge(key, value, &APPLIED.iter().map(|&(key, _)| key).collect::<Vec<_>>())
+        }))
+    }
+
+    fn route(&mut self, value: &str) -> Judgement {
+        let (engines, lacking) = values::engines(value);
+        let names: Vec<_> = engines.iter().map(ToString::to_string).chain(["auto".to_owned()]).collect();
+        let order = format!("Weft routes with {}", names.join(", then "));
+        self.policy().routing.engines = engines;
+        match lacking.first() {
+            None => (Verdict::Applied, order),
+            Some(name) if name.to_ascii_lowercase().starts_with("ar_") => {
+                unsupported(format!("there is no adaptive routing; {order}"))
+            }
+            Some(name) => unsupported(format!("there is no {}; {order}", quote(name))),
+        }
+    }
+
+    /// The configuration that OpenSM generates names files that few sites have, and it runs without them.
+    fn file(&mut self, key: &str, value: &str) -> Option<Judgement> {
+        let slot = match key {
+            "partition_config_file" => Ok(&mut self.conf.partitions),
+            "root_guid_file" => Ok(&mut self.conf.root_guids),
+            "node_name_map_name" => Ok(&mut self.conf.node_name_map),
+            "qos_policy_file" if self.conf.policy.qos.is_none() => {
+                return Some(irrelevant("qos is not TRUE"));
+            }
+            "qos_policy_file" => Err("a path's service level is that of its partition"),
+            "prefix_routes_file" => Err("there are no paths to other subnets"),
+            _ => return None,
+        };
+        let path = self.directory.join(value);
+        Some(match slot {
+            _ if value.is_empty() => irrelevant("it is not set"),
+            _ if !(self.exists)(&path) => irrelevant(format!("{path:?} does not exist")),
+            Err(loss) => unsupported(format!("{path:?} is not read; {loss}")),
+            Ok(slot) => (Verdict::Applied, format!("{:?} is read", slot.insert(path))),
+        })
+    }
+
+    fn lane_table(&mut self, key: &str, value: &str) -> Result<Option<Judgement>, String> {
+        let Some(general) = key.strip_prefix("qos_") else { return Ok(None) };
+        let only = port_type(key);
+        let field = &general[only.map_or(0, |index| PORT_TYPES[index].len())..];
+        let set: fn(&mut LaneTables, &str) -> Result<(), String> = match field {
+            "max_vls" => |tables, value| numeric(value).map(|lanes| tables.max_lanes = lanes),
+            "high_limit" => |tables, value| numeric(value).map(|limit| tables.high_limit = limit),
+            "vlarb_high" => |tables, value| arbitration(value).map(|table| tables.high_arbitration = table),
+            "vlarb_low" => |tables, value| arbitration(value).map(|table| tables.low_arbitration = table),
+            "sl2vl" => |tables, value| sl_to_vl(value).map(|table| tables.sl_to_vl = table),
+            _ => return Ok(None),
+        };
+        if matches!((field, value), (_, "") | ("max_vls", "0") | ("high_limit", "-1")) {
+            return Ok(Some(irrelevant("it is not set")));
+        }
+        let Some(qos) = &mut self.conf.policy.qos else { return Ok(Some(irrelevant("qos is not TRUE"))) };
+        for (index, tables) in qos.tables_mut().into_iter().enumerate() {
+            if only.is_none_or(|only| only == index) {
+                set(tables, value)?;
+                tables.validate().map_err(|error| error.0)?;
+            }
+        }
+        Ok(Some(applied()))
+    }
+}
+
+fn port_type(key: &str) -> Option<usize> {
+    let rest = key.strip_prefix("qos_")?;
+    PORT_TYPES.iter().position(|prefix| rest.starts_with(prefix))
+}
+
+fn applied() -> Judgement {
+    (Verdict::Applied, String::new())
+}
+
+fn irrelevant(reason: impl Into<String>) -> Judgement {
+    (Verdict::Irrelevant, reason.into())
+}
+
+fn unsupported(reason: impl Into<String>) -> Judgement {
+    (Verdict::Unsupported, reason.into())
+}
+
+fn duration(value: &str, unit: Duration) -> Result<Option<Duration>, String> {
+    Ok(positive::<u32>(value)?.map(|count| unit * count))
+}
+
+/// OpenSM takes any code past the last for "no limit".
+fn lanes(value: &str) -> Result<VirtualLanes, String> {
+    let code = positive(value)?.ok_or("expected a code from 1 (one lane) to 5 (fifteen)")?;
+    Ok(VirtualLanes(code).min(VirtualLanes::FIFTEEN))
+}
+
+/// `None` for 0 and for `all`, which force nothing.
+fn forced(value: &str, all: u8, highest: u8) -> Result<Option<u8>, String> {
+    match positive(value)?.filter(|&bits| bits != all) {
+        Some(bits) if bits > highest => {
+            Err(format!("expected 0 to {highest}, or {all} for all that a port has"))
+        }
+        bits => Ok(bits),
+    }
+}
+
+fn forced_extended(value: &str) -> Result<Option<u8>, String> {
+    match numeric(value)? {
+        PortInfo::EXTENDED_SPEEDS_OFF => Ok(Some(PortInfo::EXTENDED_SPEEDS_OFF)),
+        _ => forced(value, 31, 15),
+    }
+}
