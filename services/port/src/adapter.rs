@@ -8,7 +8,7 @@ use weft_mad::{PortGuid, PortNumber};
 
 use crate::{Failure, Packet, PortError, PortEvent};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct PortIdentity {
     /// Such as `mlx5_0`.
     pub device: String,

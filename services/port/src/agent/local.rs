@@ -76,9 +76,7 @@ impl MadPort for LocalSession {
     }
 
     async fn stamp(&self) -> Result<Nonce, PortError> {
-        if self.agent.adapter.is_stalled() {
-            return Err(PortError::Lost(format!("the MAD loop of {} has stalled", self.identity())));
-        }
+        self.agent.check()?;
         Ok(self.state()?.gate.stamp(self.id, self.agent.clock.now()))
     }
 

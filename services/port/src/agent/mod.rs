@@ -80,6 +80,11 @@ impl Agent {
         Ok(Arc::new(LocalSession { agent: self.0.clone(), id: self.0.admit()?, shared: true }))
     }
 
+    /// Fails while the MAD loop is stalled.
+    pub fn check(&self) -> Result<(), PortError> {
+        self.0.check()
+    }
+
     /// Ends every session and gives up issm.
     pub fn stop(&self) {
         self.0.stop();
@@ -99,6 +104,13 @@ impl PortSource for Agent {
 }
 
 impl Shared {
+    fn check(&self) -> Result<(), PortError> {
+        if self.adapter.is_stalled() {
+            return Err(PortError::Lost(format!("the MAD loop of {} has stalled", self.adapter.identity())));
+        }
+        Ok(())
+    }
+
     fn admit(&self) -> Result<SessionId, PortError> {
         let mut state = self.state.lock();
         if let Some(error) = self.ended.get() {

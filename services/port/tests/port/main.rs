@@ -1,0 +1,6 @@
+//! The agent and the transactor over a scripted wire, on tokio's paused clock.
+
+mod gate;
+mod sessions;
+mod transactions;
+mod wire;

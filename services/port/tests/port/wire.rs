@@ -1,0 +1,142 @@
+//! An adapter whose answers a test decides. The first hop of a route names the node.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use weft_mad::{DirectedRoute, Layout, Lid, LinearBlock, NodeGuid, NodeInfo, PortNumber, Smp, Status};
+use weft_port::{
+    Adapter, Agent, Clock, Delivery, Epoch, Failure, GateError, Limits, Packet, PortError, PortIdentity,
+    Renewal, Request, Sink, Transactor,
+};
+
+pub const LATENCY: Duration = Duration::from_millis(1);
+pub const LEASE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Fate {
+    Answer(Status),
+    Lose,
+    /// Not even a timeout comes back.
+    Vanish,
+}
+
+pub const ANSWER: Fate = Fate::Answer(Status::SUCCESS);
+
+pub struct Wire {
+    script: Box<dyn Fn(&Smp, usize) -> Fate + Send + Sync>,
+    pub state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+pub struct State {
+    sink: Option<Sink>,
+    pub issm: bool,
+    pub stalled: bool,
+    pub sent: Vec<Smp>,
+    in_flight: BTreeMap<u8, usize>,
+    pub most_in_flight: usize,
+    pub most_at_one_node: usize,
+}
+
+impl Wire {
+    /// `script` gets each packet, and the number sent before it.
+    pub fn new(script: impl Fn(&Smp, usize) -> Fate + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { script: Box::new(script), state: Arc::default() })
+    }
+
+    pub fn agent(self: &Arc<Self>) -> Agent {
+        Agent::start(self.clone(), Clock::tokio()).unwrap()
+    }
+
+    pub fn deliver(&self, delivery: Delivery) {
+        let sink = self.state.lock().sink.clone();
+        sink.unwrap()(delivery);
+    }
+
+    pub fn sent(&self) -> usize {
+        self.state.lock().sent.len()
+    }
+}
+
+impl Adapter for Wire {
+    fn identity(&self) -> PortIdentity {
+        PortIdentity::default()
+    }
+
+    fn listen(&self, sink: Sink) {
+        self.state.lock().sink = Some(sink);
+    }
+
+    fn send(&self, packet: Packet, timeout: Duration) -> Result<(), Failure> {
+        let mut smp = Smp::decode(&packet.bytes).unwrap();
+        let fate = (self.script)(&smp, self.sent());
+        let mut state = self.state.lock();
+        state.sent.push(smp);
+        // As the kernel does.
+        smp.set_header(smp.header().with_transaction(smp.header().transaction() | 0xABCD << 32));
+        let (delay, delivery) = match fate {
+            _ if timeout.is_zero() => return Ok(()),
+            Fate::Vanish => return Ok(()),
+            Fate::Answer(status) => {
+                (LATENCY, Delivery::Packet(Packet::smp(Lid(1), &smp.reply(status, smp.data()))))
+            }
+            Fate::Lose => (
+                timeout,
+                Delivery::Failed { transaction: smp.header().transaction() as u32, failure: Failure::Silent },
+            ),
+        };
+        let node = node_of(&smp);
+        *state.in_flight.entry(node).or_default() += 1;
+        state.most_at_one_node = state.most_at_one_node.max(state.in_flight[&node]);
+        state.most_in_flight = state.most_in_flight.max(state.in_flight.values().sum());
+        let shared = self.state.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(delay).await;
+            shared.lock().in_flight.entry(node).and_modify(|count| *count -= 1);
+            let sink = shared.lock().sink.clone();
+            sink.unwrap()(delivery);
+        });
+        Ok(())
+    }
+
+    fn hold_issm(&self) -> Result<(), PortError> {
+        match std::mem::replace(&mut self.state.lock().issm, true) {
+            true => Err(PortError::IssmHeld { port: "wire".to_owned() }),
+            false => Ok(()),
+        }
+    }
+
+    fn release_issm(&self) {
+        self.state.lock().issm = false;
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.state.lock().stalled
+    }
+}
+
+pub fn node_of(smp: &Smp) -> u8 {
+    smp.initial_path()[1]
+}
+
+pub fn route(node: u8) -> DirectedRoute {
+    DirectedRoute::LOCAL.through(PortNumber(node)).unwrap()
+}
+
+pub fn read(node: u8) -> Request {
+    Request::get::<NodeInfo>(route(node), Some(NodeGuid(node.into())), 0)
+}
+
+pub fn write(node: u8) -> Request {
+    Request::set(route(node), Some(NodeGuid(node.into())), 0, &LinearBlock::default())
+}
+
+pub fn worker(agent: &Agent, outstanding: usize) -> Transactor {
+    Transactor::new(agent.session().unwrap(), Limits { outstanding, ..Limits::default() })
+}
+
+pub async fn lead(worker: &Transactor, epoch: u64) -> Result<Renewal, GateError> {
+    worker.port().open_gate(Epoch(epoch), worker.port().stamp().await?, LEASE).await
+}
