@@ -27,6 +27,10 @@ impl Registry {
         self.groups.get(&mgid)
     }
 
+    pub(crate) fn groups_between(&self, first: Gid, last: Gid) -> impl Iterator<Item = &Group> {
+        self.groups.range(first..=last).map(|(_, group)| group)
+    }
+
     pub fn members(&self) -> impl ExactSizeIterator<Item = &Member> {
         self.members.values()
     }

@@ -51,6 +51,9 @@ pub struct Subscription {
     /// Where reports go, but for the LID, which is the subscriber's at the time.
     pub address: Address,
     pub filter: InformInfo,
+    /// Whether it was made with the SA key, and so gets security traps.
+    #[serde(default)]
+    pub trusted: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,242 @@
+//! Paths, from the routes that are really programmed.
+
+use std::cell::Cell;
+use std::slice;
+
+use weft_fabric::LidRange;
+use weft_mad::field::Value;
+use weft_mad::sa::{MultiPathRecord, PathRecord, Query, Selector};
+use weft_mad::{Field, Gid, Layout, Lid, Method, Status};
+
+use super::{Answer, Outcome, Question};
+use crate::directory::{Directory, EndPort, NoRoute};
+use crate::limits;
+use crate::wish::{Scale, Wishes};
+
+/// The most paths that a request can count.
+const MOST_PATHS: usize = 127;
+
+impl<'a> Question<'a> {
+    pub(super) fn paths(&self) -> Outcome {
+        let query = self.request.query::<PathRecord>()?;
+        let finder = Finder::new(self, query)?;
+        let (sgid, dgid) = (
+            query.given(&PathRecord::SGID, PathRecord::sgid),
+            query.given(&PathRecord::DGID, PathRecord::dgid),
+        );
+        let sources = self.ends(sgid, finder.slid)?;
+        if let Some(mgid) = dgid.filter(|gid| gid.is_multicast()) {
+            return self.found(self.group_path(&finder, mgid, sources).into_iter());
+        }
+        let destinations = self.ends(dgid, finder.dlid)?;
+        if sources.len() * destinations.len() > limits::RECORDS {
+            return Err(Status::NO_RESOURCES);
+        }
+        let is_get = self.request.method() == Method::GET;
+        // IPoIB refreshes a path with a count of 0, and still expects one.
+        let count = query.given(&PathRecord::PATH_COUNT, |path| path.path_count().into()).filter(|_| !is_get);
+        let mut paths = (sources.iter())
+            .flat_map(|source| destinations.iter().map(move |destination| (source, destination)))
+            .flat_map(|(source, destination)| {
+                finder.between(source, destination).take(count.unwrap_or(usize::MAX))
+            });
+        if !is_get {
+            return self.found(paths);
+        }
+        match paths.next() {
+            Some(path) => Ok(Answer::Reply(self.request.single(&path))),
+            None if finder.is_too_early.get() => Ok(Answer::Silence),
+            None => Err(Status::NO_RECORDS),
+        }
+    }
+
+    /// The ports that one end of a path can be.
+    fn ends(&self, gid: Option<Gid>, lid: Option<Lid>) -> Result<&'a [EndPort], Status> {
+        let port =
+            match (gid.map(|gid| self.directory.by_gid(gid)), lid.map(|lid| self.directory.by_lid(lid))) {
+                (None, None) => return Ok(self.directory.ports()),
+                (Some(Some(one)), Some(Some(other))) if one.id != other.id => {
+                    return Err(Status::INVALID_REQUEST);
+                }
+                (Some(port), Some(other)) => port.and(other),
+                (Some(port), None) | (None, Some(port)) => port,
+            };
+        Ok(port.map(slice::from_ref).unwrap_or_default())
+    }
+
+    fn group_path(&self, finder: &Finder<'_>, mgid: Gid, sources: &[EndPort]) -> Option<PathRecord> {
+        let (registry, query) = (self.sources.registry, finder.query);
+        let group = registry.group(mgid).filter(|group| self.requester.port.keys.holds(group.pkey))?;
+        let mut path = exact_path()
+            .with_dgid(mgid)
+            .with_dlid(group.mlid)
+            .with_flow_label(group.flow_label)
+            .with_hop_limit(group.hop_limit)
+            .with_traffic_class(group.traffic_class)
+            .with_path_count(1)
+            .with_pkey(group.pkey)
+            .with_service_level(group.service_level)
+            .with_mtu(group.mtu)
+            .with_rate(group.rate)
+            .with_packet_life(group.packet_life);
+        if query.has(&PathRecord::SGID) || query.has(&PathRecord::SLID) {
+            let source = sources.first().filter(|source| self.requester.port.sees(source))?;
+            registry.member(mgid, source.guid)?;
+            path = path
+                .with_sgid(self.directory.gid(source.guid))
+                .with_slid(finder.slid.unwrap_or(source.lids.base));
+        }
+        let compared =
+            [PathRecord::DLID, PathRecord::PKEY, PathRecord::SERVICE_LEVEL, PathRecord::FLOW_LABEL];
+        (query.only(&compared).filter()(&path) && group.objection(&finder.wishes).is_none()).then_some(path)
+    }
+
+    pub(super) fn multiple_paths(&self) -> Outcome {
+        let query = self.request.query::<MultiPathRecord>()?;
+        if !query.has(&MultiPathRecord::SOURCE_COUNT) || !query.has(&MultiPathRecord::DESTINATION_COUNT) {
+            return Err(Status::TOO_FEW_COMPONENTS);
+        }
+        let counts = [query.record.source_count(), query.record.destination_count()].map(usize::from);
+        let (gids, _) = self.request.payload()[MultiPathRecord::SIZE..].as_chunks();
+        let gids = gids
+            .get(..counts[0] + counts[1])
+            .filter(|_| !counts.contains(&0))
+            .ok_or(Status::INVALID_REQUEST)?;
+        let ports = gids.iter().map(|gid| {
+            let port = self.directory.by_gid(Gid(u128::from_be_bytes(*gid)));
+            port.filter(|port| self.requester.port.sees(port)).ok_or(Status::INVALID_GID)
+        });
+        let ports = ports.collect::<Result<Vec<_>, _>>()?;
+        let (sources, destinations) = ports.split_at(counts[0]);
+
+        let finder = Finder::new(self, as_path_query(&query))?;
+        let count = query.given(&MultiPathRecord::PATH_COUNT, |record| record.path_count().into());
+        let mut pairs: Vec<_> = matched_first(counts[0], counts[1])
+            .map(|(source, destination)| finder.between(sources[source], destinations[destination]))
+            .collect();
+        // Every pair gives one path before any gives a second, so that the paths share as little as they can.
+        let (mut paths, wanted) = (Vec::new(), count.unwrap_or(MOST_PATHS));
+        while paths.len() < wanted && !pairs.is_empty() {
+            pairs.retain_mut(|pair| {
+                paths.len() < wanted && pair.next().map(|path| paths.push(path)).is_some()
+            });
+        }
+        self.found(paths.into_iter())
+    }
+}
+
+/// The two records give the same names to the fields that they share.
+fn as_path_query(query: &Query<MultiPathRecord>) -> Query<PathRecord> {
+    let (mut record, mut given) = (PathRecord::default(), Vec::<Field>::new());
+    for field in query.fields() {
+        if let Some(twin) = PathRecord::FIELDS.iter().find(|twin| twin.name == field.name) {
+            let value: u64 = Value::read(query.record.bytes(), field.bits);
+            Value::write(value, record.bytes_mut(), twin.bits.clone());
+            given.push(twin.clone());
+        }
+    }
+    Query::new(record, &given)
+}
+
+/// All pairs of indexes, starting with those that share no index with each other.
+fn matched_first(rows: usize, columns: usize) -> impl Iterator<Item = (usize, usize)> {
+    let others = (0..rows).flat_map(move |row| (0..columns).map(move |column| (row, column)));
+    (0..rows.min(columns)).map(|index| (index, index)).chain(others.filter(|(row, column)| row != column))
+}
+
+fn exact_path() -> PathRecord {
+    PathRecord::default()
+        .with_mtu_selector(Selector::EXACTLY)
+        .with_rate_selector(Selector::EXACTLY)
+        .with_packet_life_selector(Selector::EXACTLY)
+}
+
+/// Finds the paths that suit one query.
+struct Finder<'a> {
+    directory: &'a Directory,
+    requester: &'a EndPort,
+    query: Query<PathRecord>,
+    wishes: Wishes,
+    slid: Option<Lid>,
+    dlid: Option<Lid>,
+    /// Whether a path was missed only because the sweep has not got that far.
+    is_too_early: Cell<bool>,
+}
+
+impl<'a> Finder<'a> {
+    fn new(question: &Question<'a>, query: Query<PathRecord>) -> Result<Self, Status> {
+        if query.has(&PathRecord::SERVICE_ID_HIGH) != query.has(&PathRecord::SERVICE_ID_LOW) {
+            return Err(Status::TOO_FEW_COMPONENTS);
+        }
+        Ok(Self {
+            directory: question.directory,
+            requester: question.requester.port,
+            query,
+            wishes: Wishes::try_from(&query)?,
+            slid: query.given(&PathRecord::SLID, PathRecord::slid),
+            dlid: query.given(&PathRecord::DLID, PathRecord::dlid),
+            is_too_early: Cell::new(false),
+        })
+    }
+
+    fn between(&self, source: &EndPort, destination: &EndPort) -> impl Iterator<Item = PathRecord> {
+        let shared = self.shared_by_all(source, destination);
+        let slids = self.slid.map_or(source.lids, LidRange::single);
+        let dlids = self.dlid.map_or(destination.lids, LidRange::single);
+        let count = |range: LidRange| usize::from(shared.is_some()) << range.lmc.0;
+        matched_first(count(slids), count(dlids)).filter_map(move |(row, column)| {
+            let path = shared?
+                .with_slid(Lid(slids.base.0 + row as u16))
+                .with_dlid(Lid(dlids.base.0 + column as u16))
+                .with_preference(if row == column { 0 } else { 2 });
+            self.routed(path, source, destination)
+        })
+    }
+
+    /// The fields that do not depend on the LIDs; `None` where partitions forbid any path.
+    fn shared_by_all(&self, source: &EndPort, destination: &EndPort) -> Option<PathRecord> {
+        let query = &self.query;
+        if !source.keys.is_known() || !destination.keys.is_known() {
+            self.is_too_early.set(true);
+        }
+        if !self.requester.sees(source) || !self.requester.sees(destination) {
+            return None;
+        }
+        let pkey = match query.given(&PathRecord::PKEY, PathRecord::pkey) {
+            Some(pkey) => source.keys.talk_in(&destination.keys, pkey).then_some(pkey)?,
+            None => source.keys.shared(&destination.keys)?,
+        };
+        let level = query.given(&PathRecord::SERVICE_LEVEL, PathRecord::service_level);
+        let life = if source.id == destination.id { 0 } else { self.directory.policy().link.subnet_timeout };
+        let path = exact_path()
+            .with_sgid(
+                query.given(&PathRecord::SGID, PathRecord::sgid).unwrap_or(self.directory.gid(source.guid)),
+            )
+            .with_dgid(self.directory.gid(destination.guid))
+            .with_pkey(pkey)
+            .with_service_level(level.unwrap_or_else(|| self.directory.service_level(pkey)))
+            .with_packet_life(self.wishes.packet_life.within(life)?);
+        Some(path)
+    }
+
+    fn routed(&self, path: PathRecord, source: &EndPort, destination: &EndPort) -> Option<PathRecord> {
+        let follow = |from, to, lid| {
+            let route = self.directory.route(from, to, lid);
+            self.is_too_early.set(self.is_too_early.get() || matches!(route, Err(NoRoute::Unknown)));
+            route.ok().filter(|capacity| capacity.dropped_levels >> path.service_level() & 1 == 0)
+        };
+        let there = follow(source, destination, path.dlid())?;
+        let back = follow(destination, source, path.slid());
+        if back.is_none() && self.query.given(&PathRecord::REVERSIBLE, PathRecord::reversible) == Some(true) {
+            return None;
+        }
+        let capacity = there.and(source.capacity).and(destination.capacity);
+        // A connection uses one MTU both ways, and the way back may take other links.
+        let mtu = back.map_or(capacity.mtu, |back| capacity.mtu.min(back.mtu));
+        // No packet is slowed to suit a wish for an exact rate.
+        let tries = if self.wishes.rate.selector == Selector::EXACTLY { 1 } else { usize::MAX };
+        let rates = capacity.rate.descending().filter(|&rate| source.knows(rate) && destination.knows(rate));
+        let rate = rates.take(tries).find(|&rate| self.wishes.rate.admits(rate))?;
+        Some(path.with_reversible(back.is_some()).with_mtu(self.wishes.mtu.within(mtu)?).with_rate(rate))
+    }
+}

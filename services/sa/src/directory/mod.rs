@@ -1,0 +1,160 @@
+//! A subnet, indexed for the SA's questions.
+
+mod forwarding;
+mod keys;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use weft_fabric::{Fabric, LidRange, Policy, PortId, Subnet};
+use weft_mad::{Capabilities2, Gid, Lid, PKey, PortGuid, Rate, SubnetPrefix};
+
+use self::forwarding::Forwarding;
+pub(crate) use self::forwarding::{Capacity, NoRoute};
+pub(crate) use self::keys::Keys;
+
+/// A port that has a LID.
+#[derive(Debug)]
+pub(crate) struct EndPort {
+    pub id: PortId,
+    pub guid: PortGuid,
+    pub lids: LidRange,
+    pub keys: Keys,
+    pub capacity: Capacity,
+    capabilities: Capabilities2,
+}
+
+impl EndPort {
+    /// Whether the SA may tell this port about `other`.
+    pub fn sees(&self, other: &Self) -> bool {
+        self.id == other.id || self.keys.shared(&other.keys).is_some()
+    }
+
+    /// A driver refuses a queue pair with a rate code that is newer than its hardware.
+    pub fn knows(&self, rate: Rate) -> bool {
+        let needed = match rate.0 {
+            ..=18 => return true,
+            19 => Capabilities2::WIDTH_2X,
+            20 => Capabilities2::WIDTH_2X | Capabilities2::HDR,
+            21 | 22 => Capabilities2::HDR | Capabilities2::NDR | Capabilities2::XDR,
+            23.. => Capabilities2::NDR | Capabilities2::XDR,
+        };
+        self.capabilities.0 & needed.0 != 0
+    }
+}
+
+/// Making one takes time in proportion to the ports, so keep it for as long as its subnet is current.
+#[derive(Debug, Default)]
+pub struct Directory {
+    subnet: Arc<Subnet>,
+    ports: Vec<EndPort>,
+    /// Indexes into `ports`, as are the values of `by_guid`.
+    by_lid: Vec<u32>,
+    by_guid: FxHashMap<PortGuid, u32>,
+    forwarding: Forwarding,
+    service_levels: BTreeMap<PKey, u8>,
+    mlid_count: usize,
+}
+
+impl Directory {
+    pub fn new(subnet: Arc<Subnet>) -> Self {
+        let (fabric, policy) = (subnet.fabric(), &subnet.policy);
+        let ports = end_ports(fabric);
+        let (mut by_lid, mut by_guid) = (Vec::new(), FxHashMap::default());
+        for (port, index) in ports.iter().zip(0..) {
+            by_guid.insert(port.guid, index);
+            by_lid.resize(by_lid.len().max(port.lids.last().index() + 1), u32::MAX);
+            by_lid[port.lids.base.index()..=port.lids.last().index()].fill(index);
+        }
+        let partitions = policy.qos.iter().flat_map(|_| policy.partitions());
+        let service_levels =
+            partitions.map(|(key, partition)| (key, partition.parameters.service_level)).collect();
+        let capacities =
+            fabric.switches().filter_map(|(_, node)| Some(node.switch_info()?.multicast_fdb_cap()));
+        let mlid_count = capacities
+            .filter(|&count| count > 0)
+            .fold(Lid::PERMISSIVE.0 - Lid::FIRST_MULTICAST.0, u16::min)
+            .into();
+        let forwarding = Forwarding::new(fabric);
+        Self { subnet, ports, by_lid, by_guid, forwarding, service_levels, mlid_count }
+    }
+
+    pub fn subnet(&self) -> &Arc<Subnet> {
+        &self.subnet
+    }
+
+    pub(crate) fn fabric(&self) -> &Fabric {
+        self.subnet.fabric()
+    }
+
+    pub(crate) fn policy(&self) -> &Policy {
+        &self.subnet.policy
+    }
+
+    pub(crate) fn ports(&self) -> &[EndPort] {
+        &self.ports
+    }
+
+    pub(crate) fn by_lid(&self, lid: Lid) -> Option<&EndPort> {
+        self.ports.get(*self.by_lid.get(lid.index())? as usize)
+    }
+
+    pub(crate) fn by_guid(&self, guid: PortGuid) -> Option<&EndPort> {
+        self.ports.get(*self.by_guid.get(&guid)? as usize)
+    }
+
+    pub(crate) fn by_gid(&self, gid: Gid) -> Option<&EndPort> {
+        self.by_guid(gid.guid()).filter(|_| self.is_local(gid))
+    }
+
+    /// The end port that speaks for `id`: itself, or port 0 on a switch.
+    pub(crate) fn owner(&self, id: PortId) -> Option<&EndPort> {
+        self.by_guid(self.fabric().port(self.fabric().end_port_of(id)).guid?)
+    }
+
+    pub(crate) fn is_local(&self, gid: Gid) -> bool {
+        gid.prefix() == self.policy().subnet_prefix || gid.prefix() == SubnetPrefix::LINK_LOCAL
+    }
+
+    pub(crate) fn gid(&self, guid: PortGuid) -> Gid {
+        Gid::new(self.policy().subnet_prefix, guid)
+    }
+
+    /// A switch's external port can be seen with its switch, or with the adapter that it faces.
+    pub(crate) fn shows(&self, viewer: &EndPort, id: PortId) -> bool {
+        let fabric = self.fabric();
+        let is_seen = |id| self.owner(id).is_some_and(|owner| viewer.sees(owner));
+        let faces = fabric.port(id).peer.filter(|&peer| fabric.port(peer).guid.is_some());
+        is_seen(id) || fabric.node(id.node).is_switch() && faces.is_some_and(is_seen)
+    }
+
+    /// What the programmed route from `source` to `lid`, one of `target`'s, can carry.
+    pub(crate) fn route(&self, source: &EndPort, target: &EndPort, lid: Lid) -> Result<Capacity, NoRoute> {
+        self.forwarding.follow(self.fabric(), source.id, target.id, lid)
+    }
+
+    pub(crate) fn service_level(&self, key: PKey) -> u8 {
+        self.service_levels.get(&key.base()).copied().unwrap_or(0)
+    }
+
+    /// As many as the smallest multicast table holds.
+    pub(crate) fn mlid_count(&self) -> usize {
+        self.mlid_count
+    }
+}
+
+fn end_ports(fabric: &Fabric) -> Vec<EndPort> {
+    // Most ports hold the same few sets of keys, which then stay in the processor's cache.
+    let mut sets = FxHashMap::<Vec<PKey>, Arc<[PKey]>>::default();
+    let ports = fabric.end_ports().filter_map(|(id, port)| {
+        let mut held: Vec<PKey> = port.held_pkeys().collect();
+        held.sort_unstable_by_key(|key| (key.base(), !key.is_full()));
+        let set = sets.entry(held).or_insert_with_key(|held| held.as_slice().into());
+        let keys = Keys(port.pkeys.is_some().then(|| Arc::clone(set)));
+        let capacity = Capacity { dropped_levels: 0, ..Capacity::of_port(fabric, id) };
+        let capabilities = port.info?.capabilities2();
+        Some(EndPort { id, guid: port.guid?, lids: port.lids()?, keys, capacity, capabilities })
+    });
+    ports.collect()
+}
