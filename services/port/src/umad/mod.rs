@@ -2,8 +2,12 @@
 
 mod channel;
 mod envelope;
+#[cfg(all(test, feature = "kernel-tests"))]
+mod kernel_tests;
 mod library;
 mod select;
+#[cfg(feature = "verbs")]
+mod verbs;
 
 use std::ffi::CString;
 use std::io;
@@ -63,12 +67,34 @@ impl Port {
                 vec![Channel::open(&identity, &CLASSES[..2])?, Channel::open(other, &CLASSES[2..])?]
             }
         };
+        Self::start(identity, issm_path, channels)
+    }
+
+    fn start(
+        identity: PortIdentity,
+        issm_path: CString,
+        channels: Vec<Channel>,
+    ) -> Result<Arc<Self>, PortError> {
         let (issm, sink, failed) = Default::default();
         let port = Arc::new(Self { identity, channels, issm_path, issm, sink, failed });
         for index in 0..port.channels.len() {
             port.spawn("weft-mad", move |port| {
                 port.channels[index].receive(|| port.is_working(), |delivery| port.deliver(delivery))
             })?;
+        }
+        #[cfg(feature = "verbs")]
+        match verbs::LinkEvents::open(&port.identity) {
+            Ok(events) => port.spawn("weft-link", move |port| {
+                while port.is_working() {
+                    events.wait()?;
+                    port.deliver(Delivery::Event(PortEvent::LinkChanged));
+                }
+                Ok(())
+            })?,
+            Err(error) => tracing::warn!(
+                "{} gives no link events ({error}), so it is only polled; check ib_uverbs and ibverbs-providers",
+                port.identity
+            ),
         }
         Ok(port)
     }

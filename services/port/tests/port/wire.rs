@@ -24,8 +24,10 @@ pub enum Fate {
 
 pub const ANSWER: Fate = Fate::Answer(Status::SUCCESS);
 
+type Script = dyn Fn(&Smp, usize) -> Fate + Send + Sync;
+
 pub struct Wire {
-    script: Box<dyn Fn(&Smp, usize) -> Fate + Send + Sync>,
+    script: Box<Script>,
     pub state: Arc<Mutex<State>>,
 }
 
