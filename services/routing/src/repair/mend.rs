@@ -1,0 +1,105 @@
+//! Reconnects the switches whose packets to one LID no longer arrive.
+
+use crate::column::Column;
+use crate::dependencies::Dependencies;
+use crate::graph::NONE;
+use crate::load::Loads;
+use crate::network::{Kind, Network, Target};
+
+pub struct Mender<'a> {
+    network: &'a Network<'a>,
+    pub loads: Loads,
+    /// `None` where credit loops are tolerated.
+    dependencies: Option<Dependencies<'a>>,
+    /// By switch: whether the turns of its whole route are among the dependencies.
+    is_held: Vec<bool>,
+    /// The switches whose first turn was admitted for the present LID.
+    admitted: Vec<u32>,
+}
+
+impl<'a> Mender<'a> {
+    pub fn new(network: &'a Network, loads: Loads, dependencies: Option<Dependencies<'a>>) -> Self {
+        Self { network, loads, dependencies, is_held: vec![false; network.graph.len()], admitted: Vec::new() }
+    }
+
+    /// Makes `column` whole, or fails. A lost switch keeps the exit that `column` has for it, where that is
+    /// among its shortest ways.
+    pub fn mend(&mut self, target: &Target, column: &mut Column) -> bool {
+        let network = self.network;
+        let mut lost: Vec<u32> = network.graph.switches().filter(|&at| column.hops(at).is_none()).collect();
+        if target.kind != Kind::Switch && self.dependencies.is_some() {
+            column.carry(network, |_, _, _| {});
+            self.is_held.iter_mut().zip(&column.traffic).for_each(|(held, traffic)| *held = traffic.live);
+            self.is_held[target.home as usize] = true;
+            self.reconnect(target, column, &mut lost, true);
+            if lost.iter().any(|&switch| network.sources[switch as usize].live) {
+                return false;
+            }
+            // Turns that no adapter's packets take need not stand in the way of later ones.
+            column.carry(network, |_, _, _| {});
+            while let Some(switch) = self.admitted.pop() {
+                if let Some(dependencies) = &mut self.dependencies
+                    && !column.traffic[switch as usize].live
+                {
+                    let exit = column.exits[switch as usize];
+                    dependencies.release(exit, column.exits[network.graph.channel(exit).to as usize]);
+                }
+            }
+        }
+        self.reconnect(target, column, &mut lost, false);
+        true
+    }
+
+    /// Works outwards from the destination. Each route adds its load at once, so that the next goes elsewhere.
+    fn reconnect(&mut self, target: &Target, column: &mut Column, lost: &mut Vec<u32>, checked: bool) {
+        let graph = &self.network.graph;
+        let mut furthest = column.order.iter().filter_map(|&switch| column.hops(switch)).max().unwrap_or(0);
+        let (mut hops, mut exits) = (0, Vec::new());
+        while hops <= furthest && !lost.is_empty() {
+            lost.retain(|&switch| {
+                let is_next = |&exit: &u32| column.hops(graph.channel(exit).to) == Some(hops);
+                let mut chosen = Some(column.exits[switch as usize])
+                    .filter(|exit| *exit != NONE && is_next(exit) && (!checked || self.hold(column, *exit)));
+                if chosen.is_none() {
+                    exits.clear();
+                    exits.extend(
+                        graph.exits(switch).filter(is_next).map(|exit| (self.cost(column, exit), exit)),
+                    );
+                    exits.sort_unstable();
+                    chosen =
+                        exits.iter().map(|&(_, exit)| exit).find(|&exit| !checked || self.hold(column, exit));
+                }
+                let Some(exit) = chosen else { return true };
+                column.attach(graph, exit);
+                furthest = furthest.max(hops + 1);
+                if target.kind == Kind::Host {
+                    let hosts = self.network.hosts(switch);
+                    column.path(graph, switch).for_each(|channel| self.loads.add_paths(channel, hosts));
+                }
+                false
+            });
+            hops += 1;
+        }
+    }
+
+    /// Squares, so that the busiest link on the way counts most.
+    fn cost(&self, column: &Column, exit: u32) -> u128 {
+        let graph = &self.network.graph;
+        let path = column.path(graph, graph.channel(exit).to).chain([exit]);
+        path.map(|channel| u128::from(self.loads.cost(channel)).pow(2)).sum()
+    }
+
+    /// Admits the turns of the route that begins with `exit`, from its far end.
+    fn hold(&mut self, column: &Column, exit: u32) -> bool {
+        let graph = &self.network.graph;
+        let link = graph.channel(exit);
+        let onward = column.exits[link.to as usize];
+        let is_admitted = (self.is_held[link.to as usize] || self.hold(column, onward))
+            && self.dependencies.as_mut().is_none_or(|dependencies| dependencies.admit(exit, onward));
+        if is_admitted {
+            self.is_held[link.from as usize] = true;
+            self.admitted.push(link.from);
+        }
+        is_admitted
+    }
+}

@@ -1,0 +1,132 @@
+//! Keeps the entries that work and replaces the rest.
+
+mod mend;
+
+use self::mend::Mender;
+use crate::column::Column;
+use crate::dependencies::Dependencies;
+use crate::engine::balance::{Trunks, cheapest, transit};
+use crate::engine::choices::Choices;
+use crate::engine::route_network;
+use crate::engine::shape::Shape;
+use crate::load::Loads;
+use crate::network::{Kind, Network, Target};
+use crate::tables::{NO_ROUTE, Tables};
+use crate::verify::{Survey, tolerates_credit_loops};
+use crate::{Input, Routing, RoutingError, Summary};
+
+/// How many turns the searches for cycles may look at.
+const CYCLE_EFFORT: u64 = 200_000_000;
+
+/// Starts from the tables in `input.fabric`, whoever wrote them, and changes only entries whose packets do not
+/// arrive. Where that cannot give tables that verify, it is `route`.
+pub fn repair(input: &Input) -> Result<Routing, RoutingError> {
+    let network = Network::new(input)?;
+    match mended(&network, tolerates_credit_loops(input.policy)) {
+        Ok(routing) => Ok(routing),
+        Err(obstacle) => {
+            let mut routing = route_network(&network, input.policy)?;
+            if let Some(obstacle) = obstacle {
+                routing.summary.reason += &format!("; computed anew because {obstacle}");
+            }
+            Ok(routing)
+        }
+    }
+}
+
+/// The error is `None` where there was nothing worth keeping.
+fn mended(network: &Network, tolerant: bool) -> Result<Routing, Option<&'static str>> {
+    let graph = &network.graph;
+    let mut tables = Tables::programmed(network);
+    let is_new = |tables: &Tables, target: &Target| tables.get(target.home, target.lid) != target.port.0;
+    let hosts = || network.targets.iter().filter(|target| target.kind == Kind::Host);
+    if network.targets.iter().all(|target| is_new(&tables, target))
+        || 2 * hosts().filter(|target| is_new(&tables, target)).count() > hosts().count()
+    {
+        return Err(None);
+    }
+
+    let survey = Survey::of(network, &tables, &network.targets);
+    let order = survey.turns.sorted_channels(graph);
+    if order.is_err() && !tolerant {
+        return Err(Some("the former tables had a credit loop"));
+    }
+    let reason = "the tables in the switches were kept".to_owned();
+    let mut summary = Summary { reason, credit_loop: order.is_err(), ..Summary::default() };
+    if !survey.broken.is_empty() {
+        let mut broken: Vec<Target> = survey.broken.iter().map(|&(target, _)| target).collect();
+        broken.sort_unstable_by_key(|&target| (target.kind, target.offset, target));
+        let order = order.ok().filter(|_| !tolerant);
+        let dependencies = order.map(|order| Dependencies::new(graph, &survey.turns, &order, CYCLE_EFFORT));
+        let mut mender = Mender::new(network, Loads::of(network, survey.paths), dependencies);
+        let mut newcomers = None;
+        let mut column = Column::new(graph);
+        for target in &broken {
+            if is_new(&tables, target) && is_unrouted(network, &tables, target) {
+                let newcomers = newcomers.get_or_insert_with(|| Newcomers::new(network));
+                mender.loads.apart_from_siblings(network, &tables, target, |loads| {
+                    newcomers.propose(loads, target, &mut column);
+                });
+                column.start(Some(target.home));
+            } else if is_new(&tables, target) {
+                column.read(graph, &tables, target.lid);
+                column.start(Some(target.home));
+            } else {
+                column.follow(graph, &tables, target);
+            }
+            if !mender.mend(target, &mut column) {
+                return Err(Some("no repair was free of credit loops"));
+            }
+            summary.repaired_entries += tables.store(network, target, &column.exits);
+        }
+        // Routes that arrived before are unchanged, so the first survey still holds for them.
+        let mut check = Survey::of(network, &tables, &broken);
+        check.turns.extend(&survey.turns);
+        summary.credit_loop =
+            check.judge(network, tolerant).map_err(|_| Some("the repair did not verify"))?;
+    }
+    tables.keep_absent(network);
+    Ok(tables.finish(network, summary))
+}
+
+/// Whether no neighbour sends `target`'s packets to its switch. If one does, only that switch has lost its table.
+fn is_unrouted(network: &Network, tables: &Tables, target: &Target) -> bool {
+    let graph = &network.graph;
+    graph.links(target.home).iter().all(|link| {
+        let entry = tables.get(link.to, target.lid);
+        entry == NO_ROUTE || graph.channel_at(link.to, entry) != link.back
+    }) || tables.get(target.home, target.lid) != NO_ROUTE
+}
+
+/// Proposes for a new LID the routes that an engine would give it.
+struct Newcomers<'a> {
+    network: &'a Network<'a>,
+    ranks: Vec<u32>,
+    /// On a tree.
+    trunks: Option<Trunks<'a>>,
+    latest: Option<(Choices, Vec<f32>)>,
+}
+
+impl<'a> Newcomers<'a> {
+    fn new(network: &'a Network) -> Self {
+        let shape = Shape::of(network);
+        let (ranks, trunks) = match shape.flaw {
+            None => (shape.ranks(&network.graph), Some(Trunks::new(network))),
+            Some(_) => (vec![0; network.graph.len()], None),
+        };
+        Self { network, ranks, trunks, latest: None }
+    }
+
+    fn propose(&mut self, loads: &Loads, target: &Target, column: &mut Column) {
+        self.latest.take_if(|(choices, _)| choices.order[0] != target.home);
+        let (choices, transit) = self.latest.get_or_insert_with(|| {
+            let choices = Choices::towards(&self.network.graph, &self.ranks, target.home);
+            let transit = transit(self.network, &choices);
+            (choices, transit)
+        });
+        match &mut self.trunks {
+            Some(trunks) => trunks.grow(choices, transit, loads, target, column),
+            None => cheapest(self.network, choices, loads, column),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! The unicast tables while they are worked on.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use weft_fabric::{Fabric, NodeId};
+use weft_mad::{Lid, LinearBlock, PortNumber};
+
+use crate::column::Column;
+use crate::graph::NONE;
+use crate::network::{Network, Target};
+use crate::{Routing, Summary};
+
+pub const NO_ROUTE: u8 = PortNumber::NO_ROUTE.0;
+
+/// By switch, then LID. A table is copied only when it changes.
+pub struct Tables<'a> {
+    pub rows: Vec<Cow<'a, [u8]>>,
+}
+
+impl<'a> Tables<'a> {
+    pub fn empty(network: &Network) -> Self {
+        Self { rows: network.graph.switches().map(|_| vec![NO_ROUTE; length(network)].into()).collect() }
+    }
+
+    /// What the switches hold, cut or padded to the LIDs in use.
+    pub fn programmed(network: &Network<'a>) -> Self {
+        let fit = |&id| {
+            let entries = entries(network.fabric, id).map_or(&[][..], |entries| entries);
+            entries.get(..length(network)).map(Cow::Borrowed).unwrap_or_else(|| {
+                let mut padded = vec![NO_ROUTE; length(network)];
+                padded[..entries.len()].copy_from_slice(entries);
+                padded.into()
+            })
+        };
+        Self { rows: network.graph.nodes.iter().map(fit).collect() }
+    }
+
+    #[inline]
+    pub fn get(&self, switch: u32, lid: Lid) -> u8 {
+        self.rows[switch as usize][lid.index()]
+    }
+
+    /// Whether that was a change.
+    #[inline]
+    pub fn set(&mut self, switch: u32, lid: Lid, port: u8) -> bool {
+        let differs = self.get(switch, lid) != port;
+        if differs {
+            self.rows[switch as usize].to_mut()[lid.index()] = port;
+        }
+        differs
+    }
+
+    /// Takes the routes to `target` from `exits`, and counts the changes.
+    pub fn store(&mut self, network: &Network, target: &Target, exits: &[u32]) -> usize {
+        let mut changes = usize::from(self.set(target.home, target.lid, target.port.0));
+        for (&exit, switch) in exits.iter().zip(0..).filter(|&(&exit, _)| exit != NONE) {
+            changes += usize::from(self.set(switch, target.lid, network.graph.channel(exit).port.0));
+        }
+        changes
+    }
+
+    /// Takes over what the switches hold for absent ports, less any loop that recabling has made of it.
+    pub fn keep_absent(&mut self, network: &Network) {
+        for (&id, switch) in network.graph.nodes.iter().zip(0..) {
+            let Some(entries) = entries(network.fabric, id) else { continue };
+            for &lid in &network.absent {
+                self.set(switch, lid, entries.get(lid.index()).copied().unwrap_or(NO_ROUTE));
+            }
+        }
+        let mut column = Column::new(&network.graph);
+        for &lid in &network.absent {
+            column.read(&network.graph, self, lid);
+            column.trace(&network.graph, None);
+            for &switch in &column.loops {
+                self.set(switch, lid, NO_ROUTE);
+            }
+        }
+    }
+
+    pub fn finish(self, network: &Network, summary: Summary) -> Routing {
+        let mut tables = vec![None; network.fabric.slots().len()];
+        for (row, &id) in self.rows.into_iter().zip(&network.graph.nodes) {
+            let same = entries(network.fabric, id)
+                .filter(|held| std::ptr::eq(held.as_slice(), &*row) || held.as_slice() == &*row);
+            tables[id.index()] = Some(same.cloned().unwrap_or_else(|| Arc::new(row.into_owned())));
+        }
+        Routing { tables, top: network.top, summary }
+    }
+}
+
+fn length(network: &Network) -> usize {
+    (network.top.index() + 1).next_multiple_of(LinearBlock::LIDS)
+}
+
+fn entries(fabric: &Fabric, id: NodeId) -> Option<&Arc<Vec<u8>>> {
+    Some(fabric.node(id).switch.as_ref()?.linear.entries())
+}
