@@ -1,0 +1,51 @@
+//! Backups, and what a restore refuses.
+
+use std::sync::Arc;
+
+use weft_store::{MemoryStore, Store, backup, load};
+
+use crate::{LONG, assert_refused, lead, samples};
+
+#[test]
+fn a_backup_that_is_wrong_is_refused_with_the_cause() {
+    let edited = |from, to| samples::BACKUP.replacen(from, to, 1);
+    for (text, words) in [
+        (String::new(), "ends too early"),
+        (samples::BACKUP[..samples::BACKUP.len() / 2].into(), "ends too early"),
+        ("0x0002c90300000001 0x0001 0x0001".into(), "no backup"),
+        (r#"{"weft_backup":1,"lids":[],"registry":[]}"#.into(), "no backup"),
+        (edited(r#""weft_backup": 1"#, r#""weft_backup": 2, "more": 1"#), "upgrade weft"),
+        (edited(r#""base": 12"#, r#""base": 10"#), "belongs to another port"),
+        (edited(r#""base": 12"#, r#""base": 49152"#), "no range"),
+        (edited(r#""virtual_port": 3"#, r#""virtual_port": 0"#), "second"),
+        (edited(r#""priority": 9"#, r#""priority": 16"#), "policy is invalid"),
+        (edited(r#""m_key": 77001"#, r#""m_key": "77001""#), "no backup"),
+    ] {
+        let error = backup::parse(&text).unwrap_err().to_string();
+        assert!(error.contains(words) && !error.contains("77001"), "{error}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restore_needs_the_workers_stopped_and_leave_to_replace() {
+    let (store, state) = (Arc::new(MemoryStore::new()) as Arc<dyn Store>, samples::state());
+    let term = lead(&store).await;
+    term.writer.put_lids(&samples::lids(20)).await.unwrap();
+    term.writer.put_registry(&samples::joins(20)).await.unwrap();
+    term.writer.put_policy(None, &samples::policy(3, 1)).await.unwrap();
+    let before = load(&*store).await.unwrap();
+
+    assert_refused(backup::restore(store.clone(), &state, true).await, "a master");
+    store.revoke(term.master.lease).await.unwrap();
+    let standby = store.grant(LONG).await.unwrap().id;
+    term.mastership.put_member(standby, "sm-2", Vec::new()).await.unwrap();
+    assert_refused(backup::restore(store.clone(), &state, true).await, "sm-2");
+    store.revoke(standby).await.unwrap();
+    assert_refused(backup::restore(store.clone(), &state, false).await, "--replace");
+    assert_eq!(load(&*store).await.unwrap(), before);
+
+    backup::restore(store.clone(), &state, true).await.unwrap();
+    assert_eq!(load(&*store).await.unwrap(), state);
+    lead(&store).await.writer.put_adopt_live_lids(false).await.unwrap();
+    assert!(!load(&*store).await.unwrap().adopt_live_lids);
+}
