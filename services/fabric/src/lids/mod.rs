@@ -1,9 +1,13 @@
 //! Which port owns which LIDs.
 
+mod allocation;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use weft_mad::{Lid, Lmc, PortGuid};
+
+pub use self::allocation::{Allocation, Claim, LidError, allocate};
 
 /// The LIDs of one owner: 2^LMC of them, from an aligned base.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
