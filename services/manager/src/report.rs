@@ -1,0 +1,116 @@
+//! What the sweeper tells operators.
+
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use weft_fabric::PortKey;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub counts: Counts,
+    /// Of the tables that were last verified.
+    pub routing: Option<weft_routing::Summary>,
+    /// What is wrong now, sorted. Each is logged once when it appears, and once when it goes.
+    pub problems: Vec<Problem>,
+    /// The last sweep that was asked for, or that found or wrote something.
+    pub last_sweep: Option<Sweep>,
+    /// Whether the last sweep left nothing to write.
+    pub settled: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub switches: usize,
+    pub adapters: usize,
+    pub routers: usize,
+    pub links: usize,
+    pub active_links: usize,
+    /// Adapter ports that have a link, but are not Active or have no route.
+    pub unusable_host_ports: usize,
+    /// Ports that have a LID in the map and are not on the fabric.
+    pub absent_ports: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Problem {
+    pub kind: ProblemKind,
+    pub port: Option<PortKey>,
+    /// The subject, the cause and, where there is one, the remedy.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum ProblemKind {
+    LocalPortDown,
+    StoreUnavailable,
+    DuplicateGuid,
+    /// A link is up, and what is behind it does not answer.
+    SilentNode,
+    /// A port has no LID.
+    NoLid,
+    /// No engine made tables that verify, so the old ones stay.
+    RoutingFailed,
+    /// An engine failed, and the next one ran.
+    RoutingFallback,
+    Partitions,
+    RefusedWrite,
+    /// A live link's MTU or lanes differ from policy, and only taking it down would change them.
+    LinkDiffers,
+    /// A link that keeps going down, or reporting errors. Routes avoid it for a while.
+    FlappingLink,
+    /// A link that trained below the width or speed that both ends allow.
+    DegradedLink,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sweep {
+    /// Counts from 1 in each term.
+    pub number: u64,
+    pub cause: String,
+    pub ended: SystemTime,
+    pub duration: Duration,
+    pub smps: u64,
+    /// Acknowledged Sets.
+    pub writes: u64,
+    /// Those of `writes` that were unicast forwarding blocks.
+    pub linear_blocks: u64,
+}
+
+/// How far a running sweep is.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Progress {
+    /// Such as "discovering" or "writing routes".
+    pub phase: &'static str,
+    /// SMPs answered in this phase.
+    pub done: u64,
+    /// It grows during discovery.
+    pub total: u64,
+}
+
+/// What a change, or the next sweep, would write.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Plan {
+    /// Ports that hold a LID and would get another.
+    pub lids_changed: usize,
+    pub port_writes: usize,
+    pub pkey_blocks: usize,
+    pub linear_blocks: usize,
+    /// Links that would go down for a moment.
+    pub links_reset: usize,
+    /// The hosts that would lose their way to the SM, described.
+    pub cut_off: Vec<String>,
+    /// The first `MAX_STEPS` of the writes to ports.
+    pub steps: Vec<Step>,
+    pub problems: Vec<Problem>,
+}
+
+impl Plan {
+    pub const MAX_STEPS: usize = 1000;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Step {
+    pub port: PortKey,
+    /// Such as `"leaf-3" port 7 (…): neighbor_mtu 4 to 5`.
+    pub description: String,
+}

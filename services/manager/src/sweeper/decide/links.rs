@@ -1,0 +1,124 @@
+//! What policy asks of a link, and whom a change would cut off.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weft_fabric::model::Routes;
+use weft_fabric::policy::PortSettings;
+use weft_fabric::{Fabric, Policy, PortId, PortKey};
+use weft_mad::{Mtu, PortNumber, Speed, VirtualLanes, Width};
+
+/// For the port at one end.
+#[derive(Clone, Debug, PartialEq)]
+pub struct LinkWish {
+    pub mtu: Mtu,
+    pub lanes: VirtualLanes,
+    /// Those that it supports of the ones allowed. `None` leaves the port's own choice.
+    pub widths: Option<Width>,
+    pub speeds: Option<BTreeSet<Speed>>,
+}
+
+/// What an operator's change asks of a link, once.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Renewal {
+    /// Without it, only the MTU changes, on the live link.
+    pub goes_down: bool,
+    /// A limit was lifted, so the port gets all that it supports back.
+    pub frees_widths: bool,
+    pub frees_speeds: bool,
+}
+
+fn settings<'a>(fabric: &Fabric, policy: &'a Policy, port: PortId) -> Option<&'a PortSettings> {
+    policy.ports.get(&fabric.key(port))
+}
+
+pub fn wish(fabric: &Fabric, policy: &Policy, port: PortId) -> Option<LinkWish> {
+    let info = fabric.port(port).info.as_ref()?;
+    let (mut mtu, mut lanes) = (Mtu::BYTES_4096, policy.link.max_operational_vls);
+    let (mut widths, mut speeds) = (None::<Width>, None::<BTreeSet<Speed>>);
+    for end in [Some(port), fabric.port(port).peer].into_iter().flatten() {
+        let end_info = fabric.port(end).info.as_ref()?;
+        (mtu, lanes) = (mtu.min(end_info.mtu_cap()), lanes.min(end_info.vl_cap()));
+        let Some(settings) = settings(fabric, policy, end) else { continue };
+        mtu = mtu.min(settings.mtu.unwrap_or(mtu));
+        lanes = lanes.min(settings.operational_vls.unwrap_or(lanes));
+        widths = [widths, settings.widths].into_iter().flatten().reduce(|one, other| Width(one.0 & other.0));
+        speeds = [speeds, settings.speeds.clone()].into_iter().flatten().reduce(|one, other| &one & &other);
+    }
+    let owner = fabric.port(fabric.end_port_of(port)).info.as_ref()?;
+    let speeds = speeds.as_ref().or(policy.link.speeds.as_ref());
+    Some(LinkWish {
+        mtu: mtu.max(Mtu::BYTES_256),
+        lanes: lanes.max(VirtualLanes::ONE),
+        widths: widths.or(policy.link.widths).map(|widths| Width(widths.0 & info.link_width_supported().0)),
+        speeds: speeds
+            .map(|allowed| info.supported_speeds(owner).filter(|speed| allowed.contains(speed)).collect()),
+    })
+}
+
+/// The ports whose link has to be set up anew when `old` gives way to `new`.
+pub fn renewals(fabric: &Fabric, old: &Policy, new: &Policy) -> BTreeMap<PortKey, Renewal> {
+    if old.link == new.link && old.ports == new.ports {
+        return BTreeMap::new();
+    }
+    let renewal = |port: PortId| {
+        let (before, after) = (wish(fabric, old, port)?, wish(fabric, new, port)?);
+        let is_only_mtu = LinkWish { mtu: after.mtu, ..before.clone() } == after;
+        let renewal = Renewal {
+            goes_down: !(is_only_mtu && new.link.change_mtu_live),
+            frees_widths: before.widths.is_some() && after.widths.is_none(),
+            frees_speeds: before.speeds.is_some() && after.speeds.is_none(),
+        };
+        // A port without a link is renewed only where a limit may be what keeps it down.
+        let matters = fabric.port(port).peer.is_some()
+            || (before.widths, &before.speeds) != (after.widths, &after.speeds);
+        (before != after && matters).then_some((fabric.key(port), renewal))
+    };
+    fabric
+        .ports()
+        .filter(|(id, _)| id.number != PortNumber::MANAGEMENT)
+        .filter_map(|(id, _)| renewal(id))
+        .collect()
+}
+
+/// The ports that policy keeps routes away from. Port 0 stands for its switch.
+pub fn shunned<'a>(fabric: &'a Fabric, policy: &'a Policy) -> impl Iterator<Item = PortId> + 'a {
+    let shunned =
+        policy.ports.iter().filter(|(_, settings)| settings.drained || settings.enabled == Some(false));
+    shunned.filter_map(|(&key, _)| fabric.find_port(key))
+}
+
+/// The hosts that can be reached under `old`, and could not be under `new` once drained cables are pulled.
+pub fn cut_off(fabric: &Fabric, old: &Policy, new: &Policy) -> Vec<String> {
+    if old.link == new.link && old.ports == new.ports {
+        return Vec::new();
+    }
+    let (before, after) = (reachable_hosts(fabric, old), reachable_hosts(fabric, new));
+    let mut lost: Vec<PortId> = before.difference(&after).copied().collect();
+    lost.sort_by_key(|&port| (Some(port) != fabric.local, fabric.key(port)));
+    let role = |port| if Some(port) == fabric.local { "the subnet manager at " } else { "" };
+    lost.into_iter().map(|port| format!("{}{}", role(port), fabric.describe(port))).collect()
+}
+
+fn reachable_hosts(fabric: &Fabric, policy: &Policy) -> BTreeSet<PortId> {
+    let shunned: BTreeSet<PortId> = shunned(fabric, policy).collect();
+    let is_cut = |port: PortId| {
+        shunned.contains(&port)
+            || shunned.contains(&fabric.end_port_of(port))
+            || !can_train(fabric, policy, port)
+    };
+    let routes = Routes::avoiding(fabric, is_cut);
+    let is_reached = |&port: &PortId| {
+        let (node, peer) = (fabric.node(port.node), fabric.port(port).peer);
+        let is_linked = peer.is_some_and(|peer| !is_cut(port) && !is_cut(peer));
+        is_linked && !node.is_aggregation_node() && routes.to(fabric, port).is_some()
+    };
+    fabric.end_ports().map(|(id, _)| id).filter(is_reached).collect()
+}
+
+/// Whether both ends of the link at `port` would have a width and a speed in common.
+fn can_train(fabric: &Fabric, policy: &Policy, port: PortId) -> bool {
+    let far = fabric.port(port).peer.and_then(|peer| wish(fabric, policy, peer));
+    let (Some(near), Some(far)) = (wish(fabric, policy, port), far) else { return true };
+    near.widths.zip(far.widths).is_none_or(|(near, far)| near.0 & far.0 != 0)
+        && near.speeds.zip(far.speeds).is_none_or(|(near, far)| !near.is_disjoint(&far))
+}

@@ -1,0 +1,55 @@
+//! When the sweeper looks by itself, and where it computes.
+
+use std::time::Duration;
+
+use futures::future::{Either, ready};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timing {
+    /// Between two rounds of asking every switch whether a port changed, which catches lost traps.
+    pub light_sweep: Duration,
+    /// Between two paced readings of every port and table, which catch drift.
+    pub full_sweep: Duration,
+    pub compute: Compute,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self {
+            light_sweep: Duration::from_secs(10),
+            full_sweep: Duration::from_secs(3600),
+            compute: Compute::Threads,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compute {
+    /// Off the runtime, so that keep-alives and the SA go on.
+    Threads,
+    /// On the caller's task, so that a run in virtual time repeats from its seed.
+    Inline,
+}
+
+impl Compute {
+    /// The work starts at once, not when the result is awaited.
+    pub(crate) fn run<T: Send + 'static, Work: FnOnce() -> T + Send + 'static>(
+        self,
+        work: Work,
+    ) -> impl Future<Output = T> + Send + 'static {
+        match self {
+            Self::Inline => Either::Left(ready(work())),
+            Self::Threads => {
+                let task = tokio::task::spawn_blocking(work);
+                Either::Right(async {
+                    match task.await.map_err(tokio::task::JoinError::try_into_panic) {
+                        Ok(result) => result,
+                        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+                        // Only a runtime that is shutting down cancels it.
+                        Err(Err(_)) => std::future::pending().await,
+                    }
+                })
+            }
+        }
+    }
+}

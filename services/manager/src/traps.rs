@@ -1,0 +1,234 @@
+//! Traps: each is repressed, counted, forwarded to subscribers, and turned into a place to look.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use weft_fabric::{PortKey, Subnet};
+use weft_mad::{
+    AttributeId, Capabilities, Layout, Lid, LocalChanges, Method, Notice, PortNumber, Smp, Status, TrapNumber,
+};
+use weft_port::{Packet, Transactor};
+
+use crate::administration::Administration;
+use crate::events::EventKind;
+use crate::inbox::Triggers;
+use crate::shared::Shared;
+
+/// Identical traps in a row, each within `STORM_GAP` of the last, after which more are neither logged nor forwarded.
+const STORM: u32 = 10;
+const STORM_GAP: Duration = Duration::from_secs(5);
+const COUNTERS: usize = 65_536;
+const EVENTS_PER_SECOND: u32 = 100;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TrapCount {
+    pub lid: Lid,
+    pub port: Option<PortKey>,
+    pub number: TrapNumber,
+    pub count: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct TrapLog(Mutex<Counters>);
+
+#[derive(Default)]
+struct Counters {
+    by_subject: BTreeMap<(Lid, PortNumber, TrapNumber), Counter>,
+    /// When the present second of events began, and how many it has had.
+    second: Option<(Instant, u32)>,
+}
+
+struct Counter {
+    port: Option<PortKey>,
+    total: u64,
+    in_a_row: u32,
+    last: Instant,
+}
+
+impl TrapLog {
+    pub fn counts(&self) -> Vec<TrapCount> {
+        let counters = self.0.lock();
+        let counts = counters.by_subject.iter();
+        counts
+            .map(|(&(lid, _, number), it)| TrapCount { lid, port: it.port, number, count: it.total })
+            .collect()
+    }
+
+    /// Returns how many like it have come in a row.
+    fn count(&self, subject: (Lid, PortNumber, TrapNumber), port: Option<PortKey>, now: Instant) -> u32 {
+        let by_subject = &mut self.0.lock().by_subject;
+        if by_subject.len() == COUNTERS && !by_subject.contains_key(&subject) {
+            by_subject.pop_last();
+        }
+        let counter = by_subject.entry(subject).or_insert(Counter { port, total: 0, in_a_row: 0, last: now });
+        counter.in_a_row =
+            if now - counter.last < STORM_GAP { counter.in_a_row.saturating_add(1) } else { 1 };
+        (counter.port, counter.total, counter.last) = (port, counter.total + 1, now);
+        counter.in_a_row
+    }
+
+    fn has_room_for_event(&self, now: Instant) -> bool {
+        let second = &mut self.0.lock().second;
+        let (start, events) =
+            second.filter(|&(start, _)| now - start < Duration::from_secs(1)).unwrap_or((now, 0));
+        *second = Some((start, events.saturating_add(1)));
+        events < EVENTS_PER_SECOND
+    }
+}
+
+/// Runs on the receive path.
+pub(crate) fn receive(
+    shared: &Shared,
+    administration: &Administration,
+    transactor: &Transactor,
+    packet: Packet,
+) {
+    let Ok(smp) = Smp::decode(&packet.bytes) else { return };
+    if smp.header().method() != Method::TRAP || smp.header().attribute() != AttributeId::NOTICE {
+        return;
+    }
+    let subnet = &shared.snapshot().subnet;
+    let sender = match packet.address.lid {
+        Lid::NONE => subnet.manager_lid().unwrap_or(Lid::PERMISSIVE),
+        lid => lid,
+    };
+    let repress = smp.reply(Status::SUCCESS, smp.data()).with_m_key(subnet.policy.keys.m_key);
+    transactor.respond(Packet::smp(sender, &repress));
+
+    let notice: Notice = smp.data().read();
+    let number = notice.trap_number();
+    // Traps 64 to 67 are the SM's to make: from a host they would remove another's memberships.
+    if !notice.is_generic() || number < TrapNumber::LINK_STATE_CHANGE {
+        return;
+    }
+    let (lid, port_number) = subject(&notice, sender);
+    let fabric = subnet.fabric();
+    let port = subnet.port_by_lid(lid).map(|end| match fabric.node(end.node) {
+        node if node.is_switch() && node.port(port_number).is_some() => end.node.port(port_number),
+        _ => end,
+    });
+    let (key, now) = (port.map(|port| fabric.key(port)), Instant::now());
+    let in_a_row = shared.traps.count((lid, port_number, number), key, now);
+
+    let mut reaction = Triggers::default();
+    react(&notice, sender, in_a_row, subnet, &mut reaction);
+    if reaction != Triggers::default() {
+        shared.inbox.trigger("trap", |triggers| triggers.merge(reaction));
+    }
+    if in_a_row > STORM {
+        return;
+    }
+    administration.notify(notice);
+    if shared.traps.has_room_for_event(now) {
+        let name = port.map_or_else(|| format!("LID {lid}"), |port| fabric.describe(port));
+        let storm = if in_a_row == STORM { "; more of these are only counted, until they pause" } else { "" };
+        let message = format!("trap {} ({number}) about {name}{storm}", number.0);
+        shared.events.record(EventKind::Trap { number, issuer: sender, port: key }, message);
+    }
+}
+
+/// The port that a trap is counted against. For a bad key, that is the one that saw it.
+fn subject(notice: &Notice, sender: Lid) -> (Lid, PortNumber) {
+    match notice.trap_number().0 {
+        128 => (notice.switch_lid(), PortNumber::MANAGEMENT),
+        129..=131 => (notice.subject_lid(), notice.subject_port()),
+        144 | 145 => (notice.subject_lid(), PortNumber::MANAGEMENT),
+        259 => (sender, notice.enforcing_port()),
+        _ => (sender, PortNumber::MANAGEMENT),
+    }
+}
+
+fn react(notice: &Notice, sender: Lid, in_a_row: u32, subnet: &Subnet, triggers: &mut Triggers) {
+    let (lid, number) = subject(notice, sender);
+    let port = subnet.port_by_lid(lid).map(|port| subnet.fabric().port(port));
+    match notice.trap_number().0 {
+        128 => triggers.switches.extend([lid]),
+        // Only a node's word about itself can keep a link out of routes.
+        129..=131 if in_a_row >= STORM && lid == sender && port.is_some() => {
+            triggers.failing.insert((lid, number));
+        }
+        144 => {
+            let changes = notice.local_changes();
+            let known = port.and_then(|port| port.info).map(|info| info.capabilities());
+            let is_only_renamed =
+                changes == LocalChanges::NODE_DESCRIPTION && known == Some(notice.capabilities());
+            if changes.contains(LocalChanges::NODE_DESCRIPTION) {
+                triggers.descriptions.insert(lid);
+            }
+            if !is_only_renamed {
+                triggers.ports.insert(lid);
+                let masks = notice.capabilities() | known.unwrap_or_default();
+                triggers.managers |=
+                    masks.contains(Capabilities::IS_SM) || changes.contains(LocalChanges::SM_PRIORITY);
+            }
+        }
+        145 => triggers.ports.extend([lid]),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weft_fabric::{Fabric, Node};
+    use weft_mad::{NodeInfo, NodeType, PortGuid, PortInfo};
+
+    use super::*;
+
+    const HOST: Lid = Lid(7);
+
+    fn reaction(notice: Notice, sender: Lid, in_a_row: u32) -> Triggers {
+        let mut node = Node::new(NodeInfo::default().with_node_type(NodeType::ADAPTER).with_port_count(1));
+        node.ports[1].guid = Some(PortGuid(1));
+        node.ports[1].info = Some(PortInfo::default().with_lid(HOST).with_capabilities(Capabilities::TRAPS));
+        let mut fabric = Fabric::default();
+        fabric.insert(node);
+        let mut triggers = Triggers::default();
+        let subnet = Subnet::new(fabric, Default::default(), Vec::new());
+        react(&notice.with_subject_lid(HOST), sender, in_a_row, &subnet, &mut triggers);
+        triggers
+    }
+
+    #[test]
+    fn each_combination_of_local_changes_gets_its_own_reaction() {
+        let masks = [Capabilities::default(), Capabilities::SL_MAPPING, Capabilities::IS_SM];
+        for (flags, are_valid, added) in (0..64u16).flat_map(|flags| {
+            [true, false].into_iter().flat_map(move |on| masks.map(|mask| (flags, on, mask)))
+        }) {
+            let notice = Notice::default()
+                .with_trap_number(TrapNumber::LOCAL_CHANGE)
+                .with_other_local_changes(are_valid)
+                .with_change_flags(LocalChanges(flags))
+                .with_capabilities(Capabilities::TRAPS | added);
+            let triggers = reaction(notice, HOST, 1);
+            let flags = if are_valid { flags } else { 0 };
+            assert_eq!(triggers.descriptions.contains(&HOST), flags & 1 != 0, "{notice:?}");
+            assert_eq!(triggers.ports.is_empty(), flags == 1 && added.0 == 0, "{notice:?}");
+            assert_eq!(triggers.managers, flags & 8 != 0 || added == Capabilities::IS_SM, "{notice:?}");
+            assert!(!triggers.light && !triggers.full && triggers.switches.is_empty());
+        }
+    }
+
+    #[test]
+    fn only_a_storm_from_the_port_itself_marks_its_link_as_failing() {
+        let notice = Notice::default().with_trap_number(TrapNumber::LINK_INTEGRITY);
+        let failing = |sender, in_a_row| reaction(notice, sender, in_a_row).failing.len();
+        assert_eq!([failing(HOST, STORM - 1), failing(Lid(9), STORM), failing(HOST, STORM)], [0, 0, 1]);
+    }
+
+    #[test]
+    fn a_storm_takes_bounded_room_and_ends_with_a_pause() {
+        let (log, start) = (TrapLog::default(), Instant::now());
+        let subject = |index: u32| (Lid(index as u16), PortNumber((index >> 16) as u8), TrapNumber::BAD_PKEY);
+        assert_eq!(
+            [0, 4, 8, 14].map(|at| log.count(subject(1), None, start + Duration::from_secs(at))),
+            [1, 2, 3, 1]
+        );
+        for index in 2..70_000 {
+            log.count(subject(index), None, start);
+        }
+        assert_eq!(log.counts().len(), COUNTERS);
+        assert_eq!((0..500).filter(|_| log.has_room_for_event(start)).count(), EVENTS_PER_SECOND as usize);
+    }
+}
