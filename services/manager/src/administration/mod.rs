@@ -1,0 +1,133 @@
+//! The SA at work. Lookups are answered on the receive path, searches by a task that runs while there are any, and
+//! changes by the task that owns the registry for a term. Only changes need the term, or the store.
+
+mod queue;
+mod reports;
+mod search;
+mod term;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::Notify;
+use weft_mad::{Lid, PortGuid, Status};
+use weft_port::{Packet, Transactor};
+use weft_sa::{Answer, Directory, Readings, Registry, Request, Sources, Work};
+
+use self::search::{Lane, Search};
+use self::term::Intake;
+use crate::Compute;
+use crate::shared::Shared;
+
+/// The SA's requests since this worker started. The rest of those received are waiting, or got no answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SaCounts {
+    pub received: u64,
+    pub answered: u64,
+    /// Answered with an error, "no records" included.
+    pub refused: u64,
+}
+
+pub(crate) struct Administration {
+    shared: Arc<Shared>,
+    compute: Compute,
+    runtime: Handle,
+    /// As it is stored.
+    registry: ArcSwap<Registry>,
+    directory: Mutex<Arc<Directory>>,
+    searches: Lane,
+    /// Searches that need SMPs. They wait apart, so that a silent node holds up no other search.
+    surveys: Lane,
+    /// `None` between terms.
+    intake: Mutex<Option<Intake>>,
+    has_intake: Notify,
+    received: AtomicU64,
+    answered: AtomicU64,
+    refused: AtomicU64,
+}
+
+impl Administration {
+    /// It must be called inside a tokio runtime.
+    pub fn new(shared: Arc<Shared>, compute: Compute) -> Arc<Self> {
+        Arc::new(Self {
+            shared,
+            compute,
+            runtime: Handle::current(),
+            registry: ArcSwap::default(),
+            directory: Mutex::default(),
+            searches: Lane::default(),
+            surveys: Lane::default(),
+            intake: Mutex::default(),
+            has_intake: Notify::new(),
+            received: AtomicU64::new(0),
+            answered: AtomicU64::new(0),
+            refused: AtomicU64::new(0),
+        })
+    }
+
+    /// Sets what the next term starts from.
+    pub fn load(&self, registry: Registry) {
+        self.registry.store(Arc::new(registry));
+    }
+
+    pub fn registry(&self) -> Registry {
+        Registry::clone(&self.registry.load())
+    }
+
+    pub fn counts(&self) -> SaCounts {
+        let [received, answered, refused] =
+            [&self.received, &self.answered, &self.refused].map(|count| count.load(Relaxed));
+        SaCounts { received, answered, refused }
+    }
+
+    pub fn multicast_members(&self) -> BTreeMap<Lid, Vec<PortGuid>> {
+        self.registry.load().multicast_members()
+    }
+
+    /// Runs on the receive path. What finds no room gets no answer, since hosts resend after silence alone.
+    pub fn receive(self: &Arc<Self>, transactor: &Transactor, packet: Packet) {
+        let Some(request) = Request::new(packet.address, packet.bytes) else { return };
+        self.received.fetch_add(1, Relaxed);
+        match request.work() {
+            Work::Lookup => {
+                if let Answer::Reply(reply) = self.answer(&self.directory(), &request, &Readings::new(), 0) {
+                    self.respond(transactor, &request, reply);
+                }
+            }
+            Work::Search => self.search(Search { request, transactor: transactor.clone() }),
+            Work::Change => self.take_in(|intake| intake.push_request(request)),
+        }
+    }
+
+    fn answer(
+        &self,
+        directory: &Directory,
+        request: &Request,
+        readings: &Readings,
+        activity_count: u32,
+    ) -> Answer {
+        Sources { directory, registry: &self.registry.load(), readings, activity_count }.answer(request)
+    }
+
+    fn respond(&self, transactor: &Transactor, request: &Request, reply: Vec<u8>) {
+        let packet = Packet { address: request.address, bytes: reply };
+        let succeeded = packet.header().is_some_and(|header| header.status() == Status::SUCCESS);
+        if succeeded { &self.answered } else { &self.refused }.fetch_add(1, Relaxed);
+        transactor.respond(packet);
+    }
+
+    /// That of the newest snapshot, so that no answer lags behind what the sweeper has published.
+    fn directory(&self) -> Arc<Directory> {
+        let mut directory = self.directory.lock();
+        let snapshot = self.shared.snapshot();
+        if !Arc::ptr_eq(directory.subnet(), &snapshot.subnet) {
+            *directory = Arc::new(Directory::new(Arc::clone(&snapshot.subnet)));
+        }
+        Arc::clone(&directory)
+    }
+}
