@@ -93,7 +93,9 @@ impl State {
         let shown = self.devices[port.node.index()].poses_as.map_or(own, |other| self.live.node(other));
         let end = self.live.end_port_of(port).number;
         let guid = shown.port(end).and_then(|port| port.guid).unwrap_or(shown.info.port_guid());
-        own.info.with_node_guid(shown.guid()).with_port_guid(guid).with_local_port(port.number)
+        let info =
+            own.info.with_node_guid(shown.guid()).with_system_image_guid(shown.info.system_image_guid());
+        info.with_port_guid(guid).with_local_port(port.number)
     }
 
     pub fn check_m_key(&mut self, end: PortId, smp: &Smp) -> Option<Access> {
