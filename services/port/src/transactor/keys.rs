@@ -1,23 +1,31 @@
-//! Which M_Key to try. A port that wants another one says nothing.
+//! Which M_Key to try. A port that wants another one says nothing, so each wrong guess costs a timeout.
 
 use rustc_hash::FxHashMap;
 use weft_mad::{AttributeId, MKey, Method, NodeGuid, PortInfo};
 
 use super::Request;
 
+/// A key is named by its index: 0 for the current one, then the former ones. Indices wrap around.
 #[derive(Default)]
 pub(super) struct Keys {
     current: MKey,
     former: Vec<MKey>,
-    /// Nodes that last answered to a former key, with its index among all keys.
-    behind: FxHashMap<NodeGuid, usize>,
+    known: FxHashMap<NodeGuid, usize>,
+    /// For the other nodes, which mostly share one key: the last that worked where the one before it did not.
+    guess: usize,
 }
 
 impl Keys {
     pub fn replace(&mut self, current: MKey, former: &[MKey]) {
         let former: Vec<_> = former.iter().copied().filter(|&key| key != current).collect();
         if current != self.current || former != self.former {
-            *self = Self { current, former, behind: FxHashMap::default() };
+            let outgoing = former.iter().position(|&key| key == self.current && key != MKey::NONE);
+            *self = Self {
+                current,
+                former,
+                known: FxHashMap::default(),
+                guess: outgoing.map_or(0, |index| index + 1),
+            };
         }
     }
 
@@ -27,27 +35,30 @@ impl Keys {
         usual.max((self.former.len() + 1) * usual.min(2))
     }
 
-    /// The index of the key to try first.
     pub fn first(&self, node: Option<NodeGuid>) -> usize {
-        node.and_then(|node| self.behind.get(&node).copied()).unwrap_or(0)
+        node.and_then(|node| self.known.get(&node).copied()).unwrap_or(self.guess)
     }
 
-    /// Indices wrap around, so each retry adds one.
     pub fn get(&self, index: usize) -> MKey {
         self.wrapped(index).checked_sub(1).map_or(self.current, |former| self.former[former])
     }
 
-    /// Notes that `request` succeeded with the key at `index`.
-    pub fn learn(&mut self, request: &Request, index: usize) {
-        let Some(node) = request.node.filter(|_| !self.former.is_empty()) else { return };
+    /// Notes that `request` succeeded with the key at `index`. Most ports answer a Get whatever its key, so one that
+    /// succeeds at once proves nothing.
+    pub fn learn(&mut self, request: &Request, index: usize, after_silence: bool) {
+        let (index, is_set) = (self.wrapped(index), request.method == Method::SET);
+        if self.former.is_empty() || !(is_set || after_silence) {
+            return;
+        }
         // Key 0 tells nothing: a switch's outer ports carry it whatever the switch's key is.
-        let rekeyed = (request.method, request.attribute) == (Method::SET, AttributeId::PORT_INFO)
+        let rekeyed = is_set
+            && request.attribute == AttributeId::PORT_INFO
             && self.current != MKey::NONE
             && request.data.as_ref().is_some_and(|data| data.read::<PortInfo>().m_key() == self.current);
-        match self.wrapped(index) {
-            index if index == 0 || rekeyed => self.behind.remove(&node),
-            index => self.behind.insert(node, index),
-        };
+        let before = request.node.and_then(|node| self.known.insert(node, if rekeyed { 0 } else { index }));
+        if after_silence && before.is_none() {
+            self.guess = index;
+        }
     }
 
     fn wrapped(&self, index: usize) -> usize {

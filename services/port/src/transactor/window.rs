@@ -28,6 +28,7 @@ struct Flight {
     batch: BatchId,
     job: Job,
     key: usize,
+    timed_out: bool,
     attempts_left: usize,
     ticks_left: u32,
     /// Whether its node has answered anything since it was first sent.
@@ -87,7 +88,15 @@ impl Window {
             self.launch(
                 port,
                 sequence,
-                Flight { batch, job, key, attempts_left, ticks_left: 0, node_answered: false },
+                Flight {
+                    batch,
+                    job,
+                    key,
+                    timed_out: false,
+                    attempts_left,
+                    ticks_left: 0,
+                    node_answered: false,
+                },
             );
         }
         self.wake(self.flights.len() >= self.limits.outstanding);
@@ -131,7 +140,7 @@ impl Window {
         }
         let result = match header.status() {
             Status::SUCCESS => {
-                self.keys.learn(&flight.job.request, flight.key);
+                self.keys.learn(&flight.job.request, flight.key, flight.timed_out);
                 Ok(smp.data())
             }
             // The node did nothing. The next tick asks again.
@@ -157,7 +166,7 @@ impl Window {
             if flight.attempts_left > 0 {
                 let doubt = flight.job.request.node.map(|node| (node, sequence));
                 self.doubted.extend(doubt.filter(|doubt| !self.doubted.contains(doubt)));
-                flight.key += 1;
+                (flight.key, flight.timed_out) = (flight.key + 1, true);
                 return self.launch(port, sequence, flight);
             }
             // A dead switch with a table's worth of blocks queued would otherwise hold its batch for minutes.

@@ -7,7 +7,7 @@ use weft_mad::{
 };
 use weft_port::{Batch, Failure, Packet, Request};
 
-use crate::wire::{ANSWER, Fate, LATENCY, Wire, lead, node_of, read, route, worker};
+use crate::wire::{ANSWER, Fate, LATENCY, Wire, lead, node_of, read, route, worker, write};
 
 async fn failures<Tag>(batch: &mut Batch<Tag>) -> Vec<(Tag, Failure)> {
     let mut failures = Vec::new();
@@ -110,6 +110,22 @@ async fn a_former_m_key_is_found_remembered_and_dropped_once_the_port_has_the_ne
     }
     let tried: Vec<_> = wire.state.lock().sent.iter().map(|smp| smp.m_key().0).collect();
     assert_eq!(tried, [3, 2, 1, 1, 1, 3]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fabric_that_still_has_a_former_key_costs_one_timeout_and_not_one_for_each_node() {
+    // As a worker that changed the key itself knows it, and as its successor finds it.
+    for (earlier, timeouts) in [(MKey(1), 0), (MKey::NONE, 1)] {
+        let wire = Wire::new(|smp, _| if smp.m_key() == MKey(1) { ANSWER } else { Fate::Lose });
+        let worker = worker(&wire.agent(), 4);
+        lead(&worker, 1).await.unwrap();
+        worker.set_m_keys(earlier, &[]);
+        worker.set_m_keys(MKey(2), &[MKey(1)]);
+        for node in 0..100 {
+            worker.request(write(node)).await.unwrap();
+        }
+        assert_eq!(wire.sent(), 100 + timeouts);
+    }
 }
 
 #[tokio::test(start_paused = true)]
