@@ -14,6 +14,7 @@ mod sweeper;
 mod traps;
 mod worker;
 
+pub use administration::SaCounts;
 pub use handle::{Change, OperationError, Outcome};
 pub use shared::Snapshot;
 pub use sweeper::{Compute, Timing};

@@ -1,0 +1,171 @@
+//! Asking the other subnet managers, and acting on the machine's decision.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use weft_fabric::{Fabric, Policy, model::Routes};
+use weft_mad::{
+    Capabilities, DirectedRoute, Lid, PortGuid, PortInfo, PortNumber, SmControl, SmInfo, SmState,
+};
+use weft_port::{Failure, Request};
+
+use super::machine::{Decision, Incumbent};
+use super::{Election, Review, Standing, Verdict};
+
+/// A frozen worker's port still shows IsSM, and a takeover must not wait long for it.
+const COLLEAGUE_TIMEOUT: Duration = Duration::from_millis(50);
+const STRANGER_TIMEOUT: Duration = Duration::from_millis(100);
+
+/// A port that may have an SM.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Contact {
+    pub guid: PortGuid,
+    pub lid: Lid,
+    pub number: PortNumber,
+    pub route: DirectedRoute,
+    /// Whether our own port's MasterSMLID is this port's.
+    is_named: bool,
+    is_colleague: bool,
+}
+
+impl Contact {
+    pub fn ask(&self) -> Request {
+        let (timeout, retries) =
+            if self.is_colleague { (COLLEAGUE_TIMEOUT, 0) } else { (STRANGER_TIMEOUT, 2) };
+        Request::get::<SmInfo>(self.route.clone(), None, 0).with_timeout(timeout).with_retries(retries)
+    }
+}
+
+impl Election {
+    /// Says whether this worker may write. It hands over to a higher SM, if there is one.
+    pub async fn review(&self, fabric: &Fabric, policy: &Policy) -> Review {
+        self.configure(policy);
+        let was_leading = self.standing.borrow().leads == Some(true);
+        let named = if was_leading { None } else { self.own_port().await.map(|own| own.master_sm_lid()) };
+        let contacts = self.contacts(fabric, named);
+        let answers = join_all(contacts.iter().map(|contact| self.poll(contact))).await;
+        let managers: Vec<_> = answers.iter().flatten().copied().collect();
+
+        let incumbent = self.incumbent(&contacts, &answers).await;
+        let decision = {
+            let mut state = self.state.lock();
+            if contacts.iter().any(|contact| contact.is_named && !contact.is_colleague) {
+                state.machine.note_foreign_master();
+            }
+            state.given_up.take_if(|guid| managers.iter().any(|manager| manager.guid() == *guid));
+            state.machine.decide(&managers, incumbent)
+        };
+        let contact = |guid| contacts.iter().find(|contact| contact.guid == guid);
+        let manager = |guid| managers.iter().copied().find(|manager| manager.guid() == guid);
+        let followed = match decision {
+            Decision::Lead | Decision::Rest => None,
+            Decision::Follow(guid) => contact(guid),
+            Decision::HandOver(guid) => {
+                let is_master = manager(guid).is_some_and(|other| other.state() == SmState::MASTER);
+                match contact(guid) {
+                    Some(successor) if self.hand_over(successor).await || is_master => Some(successor),
+                    _ => None,
+                }
+            }
+        };
+        let leads = followed.is_none() && decision != Decision::Rest;
+
+        let mut state = self.state.lock();
+        let newcomer = managers.iter().find(|other| other.state() == SmState::DISCOVERING);
+        state.watched = followed.or(newcomer.and_then(|other| contact(other.guid()))).cloned();
+        let active = || managers.iter().filter(|other| other.state() != SmState::NOT_ACTIVE);
+        let concern = if decision == Decision::Rest {
+            Some(
+                "another subnet manager sent DISABLE; have it send STANDBY, or run `weft failover`"
+                    .to_owned(),
+            )
+        } else {
+            active().find(|other| !state.machine.trusts(other)).map(|other| {
+                let guid = other.guid();
+                format!("the subnet manager at {guid} has another SM_Key; give both the same one, or stop it")
+            })
+        };
+        self.standing.send_replace(Standing {
+            leads: Some(leads),
+            foreign_master: followed.map(|followed| {
+                manager(followed.guid)
+                    .unwrap_or(SmInfo::default().with_guid(followed.guid).with_state(SmState::MASTER))
+            }),
+            has_rivals: active().next().is_some(),
+            concern,
+        });
+        let verdict = match leads {
+            true => Verdict::Lead { after_foreign_master: state.machine.take_foreign_master() },
+            false => Verdict::Defer,
+        };
+        Review { verdict, managers }
+    }
+
+    pub(super) async fn own_port(&self) -> Option<PortInfo> {
+        let request = Request::get::<PortInfo>(DirectedRoute::LOCAL, None, self.port.number.0.into());
+        Some(self.transactor.request(request).await.ok()?.read())
+    }
+
+    /// An answer in another port's name counts as a refusal.
+    pub(super) async fn poll(&self, contact: &Contact) -> Result<SmInfo, Failure> {
+        let answer: SmInfo = self.transactor.request(contact.ask()).await?.read();
+        (answer.guid() == contact.guid)
+            .then_some(answer)
+            .ok_or(Failure::Refused(weft_mad::Status::INVALID_FIELD))
+    }
+
+    /// Whether the port shows IsSM, if it answers.
+    pub(super) async fn shows_sm(&self, contact: &Contact) -> Option<bool> {
+        let request = Request::get::<PortInfo>(contact.route.clone(), None, contact.number.0.into());
+        let info: PortInfo = self.transactor.request(request).await.ok()?.read();
+        Some(info.capabilities().contains(Capabilities::IS_SM))
+    }
+
+    fn contacts(&self, fabric: &Fabric, named: Option<Lid>) -> Vec<Contact> {
+        let mut routes = None;
+        let colleagues = self.state.lock().colleagues.clone();
+        let others = fabric.end_ports().filter(|(id, _)| fabric.local != Some(*id));
+        others
+            .filter_map(|(id, port)| {
+                let (guid, lid) = (port.guid?, port.info.as_ref()?.lid());
+                let is_named = lid.is_unicast() && named == Some(lid);
+                (is_named || port.has(Capabilities::IS_SM)).then_some(())?;
+                let route = routes.get_or_insert_with(|| Routes::new(fabric)).to(fabric, id)?;
+                let is_colleague = colleagues.contains(&guid);
+                Some(Contact { guid, lid, number: id.number, route, is_named, is_colleague })
+            })
+            .collect()
+    }
+
+    async fn incumbent(
+        &self,
+        contacts: &[Contact],
+        answers: &[Result<SmInfo, Failure>],
+    ) -> Option<Incumbent> {
+        let (named, answer) = contacts.iter().zip(answers).find(|(contact, _)| contact.is_named)?;
+        let is_given_up = self.state.lock().given_up == Some(named.guid);
+        let may_be_busy = *answer == Err(Failure::Silent) && !named.is_colleague && !is_given_up;
+        Some(Incumbent {
+            guid: named.guid,
+            is_silent: may_be_busy && self.shows_sm(named).await == Some(true),
+        })
+    }
+
+    /// Whether to stop writing. A HANDOVER whose answer was lost may have arrived.
+    async fn hand_over(&self, successor: &Contact) -> bool {
+        let own = self.state.lock().machine.own();
+        let request = Request::set(successor.route.clone(), None, SmControl::HANDOVER.0, &own);
+        match self.transactor.request(request).await {
+            Ok(_) | Err(Failure::Silent) => {
+                tracing::info!("handed over to the higher subnet manager at {}", successor.guid);
+                self.state.lock().machine.handed_over();
+                true
+            }
+            Err(Failure::Fenced | Failure::PortLost) => true,
+            Err(Failure::Refused(status)) => {
+                tracing::warn!("the higher subnet manager at {} refused HANDOVER: {status}", successor.guid);
+                false
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! What a worker is made of.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use weft_fabric::{LidMap, Policy};
+use weft_port::{Limits, PortSource};
+use weft_store::Store;
+
+use super::Peers;
+use crate::Timing;
+
+#[derive(Clone)]
+pub struct Config {
+    /// Unique in the cluster.
+    pub name: String,
+    /// The machine that it runs on.
+    pub node: String,
+    /// The URL at which other workers reach it.
+    pub address: String,
+    /// From files and flags. It seeds an empty store, and replaces an embedded store's at start.
+    pub policy: Policy,
+    /// From guid2lid. It seeds an empty store.
+    pub lids: LidMap,
+    pub limits: Limits,
+    /// How long a frozen master holds up its successor. The store may grant more.
+    pub lease: Duration,
+    /// Lead though the store describes another fabric.
+    pub accept_other_fabric: bool,
+    pub timing: Timing,
+}
+
+impl Config {
+    pub const DEFAULT_LEASE: Duration = Duration::from_secs(3);
+
+    /// Its name serves as its node and address too.
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            node: name.to_owned(),
+            address: name.to_owned(),
+            policy: Policy::default(),
+            lids: LidMap::new(),
+            limits: Limits::default(),
+            lease: Self::DEFAULT_LEASE,
+            accept_other_fabric: false,
+            timing: Timing::default(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Parts {
+    pub store: Arc<dyn Store>,
+    pub ports: Arc<dyn PortSource>,
+    pub peers: Arc<dyn Peers>,
+}

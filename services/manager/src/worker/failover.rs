@@ -1,0 +1,157 @@
+//! The list of members, and handing over on purpose.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::time::{sleep, timeout};
+use weft_fabric::Subnet;
+
+use super::records::{self, Card};
+use super::{Handover, Leader, Manager, Member, Role, Successor, Vitals};
+use crate::OperationError;
+
+const PROBE_LIMIT: Duration = Duration::from_secs(1);
+/// A standby that lags for longer takes over with what it has.
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(3);
+const FAILOVER_LIMIT: Duration = Duration::from_secs(60);
+/// Well within the 30 s that service managers allow.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(15);
+const POLL: Duration = Duration::from_millis(25);
+
+impl Manager {
+    /// The workers that hold a port and a lease, in order of name. Each is asked how it is.
+    pub async fn members(&self) -> Result<Vec<Member>, OperationError> {
+        let listed =
+            self.core.mastership.members().await.map_err(|error| OperationError::Store(error.to_string()))?;
+        let cards = listed
+            .into_iter()
+            .filter_map(|member| Some((member.name, records::decode::<Card>(&member.value)?)));
+        let answers = join_all(cards.map(|(name, card)| async {
+            let vitals = self.probe(&name, &card.address).await;
+            (name, card, vitals)
+        }))
+        .await;
+        let vitals = answers.iter().filter_map(|(.., vitals)| *vitals);
+        let newest = vitals.filter(|vitals| vitals.role.holds_lease()).find_map(|vitals| vitals.position);
+        let members = answers.into_iter().map(|(name, Card { node, address, device, port, .. }, vitals)| {
+            let held = vitals.and_then(|vitals| vitals.position);
+            let positions = newest.zip(held).filter(|(newest, held)| newest.epoch == held.epoch);
+            let lag = positions.map(|(newest, held)| newest.sequence.saturating_sub(held.sequence));
+            Member { name, node, address, device, port, role: vitals.map(|vitals| vitals.role), lag }
+        });
+        Ok(members.collect())
+    }
+
+    /// Returns once the new master serves. With no healthy standby it refuses, and nothing changes.
+    pub async fn failover(&self, successor: Successor) -> Result<Handover, OperationError> {
+        let from = self.core.config.name.clone();
+        let status = self.status();
+        let own = status.leader.filter(|leader| status.role.holds_lease() && leader.name == from);
+        let own = own.ok_or(OperationError::NotMaster)?;
+        let Some(chosen) = choose(&self.members().await?, &from, &successor, &self.snapshot().subnet)? else {
+            return Ok(Handover { from, to: own });
+        };
+        let _ = timeout(CATCH_UP_LIMIT, self.catch_up(&chosen)).await;
+        if self.status().leader.as_ref() != Some(&own) {
+            return Err(OperationError::NotMaster);
+        }
+        self.core.successor.send_replace(Some(chosen.name.clone()));
+        let to = timeout(FAILOVER_LIMIT, self.next_master(&own)).await.map_err(|_| {
+            let reason =
+                format!("{from} has made way, but no master serves yet; see the status of {}", chosen.name);
+            OperationError::Refused(reason)
+        })?;
+        if to.name != chosen.name && (successor != Successor::Any || to.name == from) {
+            let reason = format!("{} did not take over, and {} leads; see its status", chosen.name, to.name);
+            return Err(OperationError::Refused(reason));
+        }
+        Ok(Handover { from, to })
+    }
+
+    /// Hands over if it can, answering hosts meanwhile, and then gives up the lease and the port.
+    pub async fn shutdown(&self) {
+        self.core.is_leaving.store(true, Ordering::Relaxed);
+        if matches!(self.status().role, Role::Master | Role::Deferring) && !self.store().is_exclusive() {
+            match timeout(SHUTDOWN_LIMIT, self.failover(Successor::Any)).await {
+                Ok(Ok(handover)) => tracing::info!("{} has taken over", handover.to.name),
+                Ok(Err(error)) => tracing::warn!("stopping without a successor: {error}"),
+                Err(_) => tracing::warn!("stopping before a successor serves"),
+            }
+        }
+        self.core.stop.cancel();
+        self.stopped().await;
+    }
+
+    async fn probe(&self, name: &str, address: &str) -> Option<Vitals> {
+        if name == self.core.config.name {
+            return Some(self.vitals());
+        }
+        timeout(PROBE_LIMIT, self.core.parts.peers.probe(address)).await.ok()?.ok()
+    }
+
+    async fn catch_up(&self, standby: &Member) {
+        let own = || self.vitals().position;
+        while self.probe(&standby.name, &standby.address).await.is_some_and(|vitals| vitals.position != own())
+        {
+            sleep(POLL).await;
+        }
+    }
+
+    async fn next_master(&self, former: &Leader) -> Leader {
+        loop {
+            if let Some(leader) = self.status().leader.filter(|leader| leader != former)
+                && let Some(vitals) = self.probe(&leader.name, &leader.address).await
+                && (vitals.serving || vitals.role == Role::Deferring)
+            {
+                return leader;
+            }
+            sleep(POLL).await;
+        }
+    }
+}
+
+/// `None` if `master` is already what was asked for.
+fn choose(
+    members: &[Member],
+    master: &str,
+    wanted: &Successor,
+    subnet: &Subnet,
+) -> Result<Option<Member>, OperationError> {
+    let suits = |member: &Member| match wanted {
+        Successor::Any => member.name != master,
+        Successor::Named(name) => member.name == *name,
+        Successor::AwayFrom(node) => !depends_on(member, node, subnet),
+    };
+    let suitable: Vec<_> = members.iter().filter(|member| suits(member)).collect();
+    if suitable.iter().any(|member| member.name == master) {
+        return Ok(None);
+    }
+    let healthy = suitable.iter().filter(|member| member.role == Some(Role::Standby));
+    if let Some(&best) = healthy.min_by_key(|member| member.lag.unwrap_or(u64::MAX)) {
+        return Ok(Some(best.clone()));
+    }
+    let describe =
+        |member: &Member| format!("{} ({})", member.name, member.role.map_or("silent", Role::name));
+    let listed = members.iter().map(describe).collect::<Vec<_>>().join(", ");
+    Err(match wanted {
+        Successor::Named(name) if suitable.is_empty() => {
+            OperationError::NotFound(format!("no worker named {name:?} holds a port; there are {listed}"))
+        }
+        _ => OperationError::Refused(format!(
+            "no healthy standby can take over, so {master} stays; there are {listed}"
+        )),
+    })
+}
+
+/// Behind an agent, a worker depends on a second machine. Its adapter's description starts with its host name.
+fn depends_on(member: &Member, node: &str, subnet: &Subnet) -> bool {
+    let short = |name: &str| name.split([' ', '.']).next().unwrap_or_default().to_ascii_lowercase();
+    let adapter = subnet.port_by_guid(member.port).map(|port| subnet.fabric().node(port.node));
+    let host = adapter.map(|adapter| adapter.description.to_string());
+    // An address is no name: its first part is the same on every machine.
+    let is_name = node.parse::<std::net::IpAddr>().is_err();
+    member.node == node
+        || node.parse() == Ok(member.port)
+        || is_name && host.iter().chain([&member.node]).any(|name| short(name) == short(node))
+}

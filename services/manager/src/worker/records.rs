@@ -1,0 +1,116 @@
+//! What workers leave in the store for each other. It is JSON: a field may be added with a default, and
+//! `version` rises only if older workers must not go by a record.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use weft_mad::PortGuid;
+use weft_port::Epoch;
+use weft_store::Master;
+
+use super::Leader;
+
+const VERSION: u32 = 1;
+
+/// The value of the master key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub name: String,
+    pub address: String,
+    pub port: PortGuid,
+    /// As granted. Workers may differ in it.
+    pub lease_milliseconds: u64,
+}
+
+/// One worker's time as the holder of the master key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reign {
+    pub epoch: Epoch,
+    pub claim: Claim,
+}
+
+impl Reign {
+    /// `None` if the key is no worker's, as during a restore.
+    pub fn of(master: &Master) -> Option<Self> {
+        Some(Self { epoch: master.epoch, claim: decode(&master.value)? })
+    }
+
+    pub fn lease(&self) -> Duration {
+        Duration::from_millis(self.claim.lease_milliseconds)
+    }
+
+    pub fn leader(&self) -> Leader {
+        let Claim { name, address, port, .. } = self.claim.clone();
+        Leader { name, address, port, epoch: self.epoch }
+    }
+}
+
+/// The last reign whose gate may have opened. It is stored once all earlier ones are known to be over, so a
+/// successor has only this one to wait for.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TermRecord {
+    pub reign: Reign,
+    /// Its gate is closed for good.
+    pub resigned: bool,
+    /// The worker that the others are to let win.
+    pub successor: Option<String>,
+}
+
+/// A worker's entry in the list of members.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Card {
+    pub node: String,
+    pub address: String,
+    pub device: String,
+    pub port: PortGuid,
+    /// How many of its Sets may have left after their deadline.
+    pub leaks: u64,
+    pub cut_off: Option<CutOff>,
+}
+
+/// A standby's word that the master is not on its side of the fabric.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CutOff {
+    pub from: Epoch,
+    /// The stored ports that the standby reaches.
+    pub ports: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    record: T,
+}
+
+pub fn encode<T: Serialize>(record: &T) -> Vec<u8> {
+    serde_json::to_vec(&Versioned { version: VERSION, record }).expect("these records hold no maps")
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Option<T> {
+    serde_json::from_slice::<Versioned<T>>(bytes)
+        .ok()
+        .filter(|read| read.version == VERSION)
+        .map(|read| read.record)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TERM: &str = r#"{"version":1,"reign":{"epoch":7,"claim":{"name":"a","address":"http://a:7471","port":"0x0002c90300000001","lease_milliseconds":3000}},"resigned":true,"successor":"b"}"#;
+    const CARD: &str = r#"{"version":1,"node":"n","address":"http://a:7471","device":"mlx5_0/1","port":"0x0002c90300000001","leaks":0,"cut_off":{"from":7,"ports":40}}"#;
+
+    #[test]
+    fn version_1_reads_and_writes_as_it_was_released() {
+        assert_eq!(encode(&decode::<TermRecord>(TERM.as_bytes()).unwrap()), TERM.as_bytes());
+        assert_eq!(encode(&decode::<Card>(CARD.as_bytes()).unwrap()), CARD.as_bytes());
+    }
+
+    #[test]
+    fn a_new_field_is_passed_over_and_a_new_version_is_not() {
+        assert!(decode::<Card>(CARD.replace("\"leaks\"", "\"rack\":4,\"leaks\"").as_bytes()).is_some());
+        assert_eq!(decode::<Card>(CARD.replace("\"version\":1", "\"version\":2").as_bytes()), None);
+    }
+}

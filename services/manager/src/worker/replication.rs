@@ -1,0 +1,196 @@
+//! The warm standby. It follows the master's snapshots, which are only a cache: a takeover without them is slower,
+//! and as correct.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+use weft_fabric::{LidMap, Subnet};
+use weft_mad::SmInfo;
+use weft_port::Epoch;
+
+use super::mirror::{self, Frame, Mirror};
+use super::records::Reign;
+use super::session::Session;
+use super::{Concern, Core, PeerError, Position, RETRY};
+use crate::Snapshot;
+
+/// It rises with any change to the encoding of a `Message`, and so of a `Node`.
+pub const SNAPSHOT_FORMAT: u32 = 1;
+
+/// Snapshots that come faster than this are merged.
+const PACE: Duration = Duration::from_millis(50);
+const HEARTBEAT: Duration = Duration::from_secs(1);
+const STALLED: Duration = Duration::from_secs(10);
+/// An older snapshot may lead a Set to the wrong port, so the fabric is discovered afresh.
+const SHELF_LIFE: Duration = Duration::from_secs(15);
+
+type Numbered = (u64, Arc<Snapshot>);
+
+#[derive(Default)]
+pub struct Replica {
+    /// Of the published snapshot.
+    pub position: Option<Position>,
+    /// When that was last known to be a master's newest.
+    confirmed: Option<Instant>,
+    /// During a term.
+    feeds: Option<watch::Sender<Option<Numbered>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Message {
+    Fabric(Frame),
+    Lids(Arc<LidMap>),
+    /// JSON, as it is stored.
+    Policy(Vec<u8>),
+    /// Ends a snapshot. The report is JSON.
+    Publish {
+        sequence: u64,
+        managers: Vec<SmInfo>,
+        report: Vec<u8>,
+    },
+    Heartbeat,
+}
+
+impl Core {
+    /// The last master's snapshot, if it is recent.
+    pub(super) fn inheritance(&self) -> Option<Arc<Snapshot>> {
+        let is_recent =
+            self.replica.lock().confirmed.is_some_and(|confirmed| confirmed.elapsed() < SHELF_LIFE);
+        is_recent.then(|| self.shared.snapshot())
+    }
+
+    /// Numbers the snapshots of a term.
+    pub(super) async fn publish_feeds(&self, epoch: Epoch) -> Infallible {
+        let mut published = self.shared.published();
+        *self.replica.lock() = Replica { feeds: Some(watch::Sender::default()), ..Replica::default() };
+        let mut sequence = 0;
+        loop {
+            let _ = published.changed().await;
+            sequence += 1;
+            let mut replica = self.replica.lock();
+            replica.position = Some(Position { epoch, sequence });
+            if let Some(feeds) = &replica.feeds {
+                feeds.send_replace(Some((sequence, self.shared.snapshot())));
+            }
+        }
+    }
+
+    pub(super) fn end_feeds(&self) {
+        let mut replica = self.replica.lock();
+        if replica.feeds.take().is_some() {
+            replica.confirmed = replica.position.map(|_| Instant::now());
+        }
+    }
+}
+
+/// Each frame is encoded only when the reader has room for it, so a slow standby costs the master one snapshot.
+pub fn feed(
+    core: &Core,
+    format: u32,
+) -> Result<impl Stream<Item = Result<Vec<u8>, PeerError>> + use<>, PeerError> {
+    if format != SNAPSHOT_FORMAT {
+        return Err(PeerError(format!(
+            "its snapshots have format {SNAPSHOT_FORMAT}, not {format}; upgrade both"
+        )));
+    }
+    let snapshots = core.replica.lock().feeds.as_ref().map(watch::Sender::subscribe);
+    let mut snapshots = snapshots.ok_or_else(|| PeerError("it does not lead yet".to_owned()))?;
+    snapshots.mark_changed();
+    let batches =
+        stream::unfold((snapshots, Arc::<Snapshot>::default()), |(mut snapshots, sent)| async move {
+            sleep(PACE).await;
+            let newest = match timeout(HEARTBEAT, snapshots.changed()).await {
+                Ok(changed) => changed.ok().map(|()| snapshots.borrow_and_update().clone())?,
+                Err(_) => None,
+            };
+            Some(match newest {
+                Some((sequence, snapshot)) => (messages(&sent, &snapshot, sequence), (snapshots, snapshot)),
+                None => (vec![Message::Heartbeat], (snapshots, sent)),
+            })
+        });
+    Ok(batches.flat_map(stream::iter).then(|message| async move {
+        tokio::task::yield_now().await;
+        postcard::to_stdvec(&message).map_err(|error| PeerError(error.to_string()))
+    }))
+}
+
+fn messages(sent: &Snapshot, snapshot: &Snapshot, sequence: u64) -> Vec<Message> {
+    let Snapshot { subnet, lids, report } = snapshot;
+    let has_new_lids = !Arc::ptr_eq(&sent.lids, lids) && sent.lids != *lids;
+    let has_new_policy =
+        !Arc::ptr_eq(&sent.subnet.policy, &subnet.policy) && sent.subnet.policy != subnet.policy;
+    let frames = mirror::frames(sent.subnet.fabric(), subnet.fabric()).into_iter().map(Message::Fabric);
+    frames
+        .chain(has_new_lids.then(|| Message::Lids(lids.clone())))
+        .chain(has_new_policy.then(|| Message::Policy(json(&subnet.policy))))
+        .chain([Message::Publish { sequence, managers: subnet.managers.clone(), report: json(report) }])
+        .collect()
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("policy and reports have only strings for map keys")
+}
+
+impl Session {
+    pub async fn follow(&self, master: &Reign) -> Infallible {
+        let mut failures = 0;
+        loop {
+            let Err(error) = self.receive_feed(master, &mut failures).await;
+            self.suspicion.notify_one();
+            failures += 1;
+            // A new master refuses until it has outwaited the old one.
+            if RETRY * failures > 2 * master.lease() {
+                let message =
+                    format!("a takeover would be cold: cannot follow {}: {error}", master.claim.address);
+                self.core.set_concern(Concern::ColdStandby, Some(message));
+                sleep(HEARTBEAT).await;
+            }
+            sleep(RETRY).await;
+        }
+    }
+
+    async fn receive_feed(&self, master: &Reign, failures: &mut u32) -> Result<Infallible, PeerError> {
+        let core = &self.core;
+        let stalled = |_| PeerError("it does not answer".to_owned());
+        // The cause could quote a key.
+        let unreadable = || PeerError("its snapshot cannot be read".to_owned());
+        let opening = core.parts.peers.follow(&master.claim.address, SNAPSHOT_FORMAT);
+        let mut feed = timeout(STALLED, opening).await.map_err(stalled)??;
+        let (mut mirror, mut fabric, mut lids, mut policy) =
+            (Mirror::default(), None, Arc::default(), Arc::default());
+        let mut is_whole = false;
+        loop {
+            let next = timeout(STALLED, feed.next()).await.map_err(stalled)?;
+            let bytes = next.ok_or_else(|| PeerError("its term has ended".to_owned()))??;
+            match postcard::from_bytes(&bytes).map_err(|_| unreadable())? {
+                Message::Fabric(frame) => {
+                    fabric = mirror.take(frame).map_err(|error| PeerError(error.to_string()))?
+                }
+                Message::Lids(new) => lids = new,
+                Message::Policy(json) => policy = serde_json::from_slice(&json).map_err(|_| unreadable())?,
+                Message::Publish { sequence, managers, report } => {
+                    let subnet =
+                        Subnet::new(fabric.take().ok_or_else(unreadable)?, Arc::clone(&policy), managers);
+                    let report = serde_json::from_slice(&report).unwrap_or_default();
+                    core.shared.publish(Snapshot {
+                        subnet: Arc::new(subnet),
+                        lids: Arc::clone(&lids),
+                        report,
+                    });
+                    core.replica.lock().position = Some(Position { epoch: master.epoch, sequence });
+                    core.set_concern(Concern::ColdStandby, None);
+                    (is_whole, *failures) = (true, 0);
+                }
+                Message::Heartbeat => {}
+            }
+            if is_whole {
+                core.replica.lock().confirmed = Some(Instant::now());
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Watching a master over the fabric, for proof that it is dead. Silence is none.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+use weft_mad::{Attribute, Capabilities, DirectedRoute, Lid, NodeInfo, PortGuid, PortInfo, SmInfo};
+use weft_port::Request;
+
+use super::records::Reign;
+use super::session::Session;
+
+const POLL: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_millis(50);
+/// A longer gap between polls means that this worker was the one that stalled.
+const LONGEST_GAP: Duration = Duration::from_millis(800);
+
+/// What is known of the watched master's pulse.
+#[derive(Default)]
+pub struct Sentry(Mutex<Option<Pulse>>);
+
+#[derive(Clone, Copy)]
+struct Pulse {
+    port: PortGuid,
+    /// It has answered no poll since.
+    heard: Instant,
+    polled: Instant,
+    /// Whether it has ever answered. If not, its silence may only mean that the polls cannot get there.
+    was_reached: bool,
+}
+
+impl Sentry {
+    fn note(&self, port: PortGuid, answered: bool) {
+        let (mut pulse, now) = (self.0.lock(), Instant::now());
+        let unbroken =
+            pulse.filter(|pulse| pulse.port == port && now < pulse.polled + LONGEST_GAP && !answered);
+        *pulse = Some(Pulse {
+            polled: now,
+            ..unbroken.unwrap_or(Pulse { port, heard: now, polled: now, was_reached: answered })
+        });
+    }
+
+    fn pulse(&self, port: PortGuid) -> Option<Pulse> {
+        self.0.lock().filter(|pulse| pulse.port == port && pulse.polled.elapsed() < LONGEST_GAP)
+    }
+
+    /// When the SM at `port` last answered, if it has been polled without a break since.
+    pub fn last_heard(&self, port: PortGuid) -> Option<Instant> {
+        self.pulse(port).filter(|pulse| pulse.was_reached).map(|pulse| pulse.heard)
+    }
+
+    pub fn silence(&self, port: PortGuid) -> Duration {
+        self.pulse(port).map_or(Duration::ZERO, |pulse| pulse.polled - pulse.heard)
+    }
+}
+
+impl Session {
+    /// Returns once `reign` can never write again.
+    pub async fn prove_dead(&self, reign: &Reign) {
+        while !self.is_dead(reign).await {
+            let _ = timeout(POLL, self.suspicion.notified()).await;
+        }
+        self.core.history.lock().fence(reign);
+    }
+
+    async fn is_dead(&self, reign: &Reign) -> bool {
+        let (guid, port) = (reign.claim.port, self.transactor.port());
+        if guid == self.port.guid {
+            return match port.is_shared() {
+                true => timeout(LONGEST_GAP, port.is_fenced(reign.epoch)).await == Ok(Ok(true)),
+                false => self.found.lock().as_ref().is_some_and(|found| found.as_ref() == Some(reign)),
+            };
+        }
+        let lid = self.lid_of(guid);
+        let answered = self.ask::<SmInfo>(lid, 0).await.is_some_and(|info| info.guid() == guid);
+        self.sentry.note(guid, answered);
+        !answered && self.has_lost_issm(guid, lid).await.unwrap_or(false)
+    }
+
+    /// The kernel clears IsSM when its holder dies, and no worker sends a Set without holding it. NodeInfo before
+    /// and after shows that the LID led to that very port.
+    async fn has_lost_issm(&self, guid: PortGuid, lid: Lid) -> Option<bool> {
+        let confirm = || async { self.ask::<NodeInfo>(lid, 0).await.filter(|node| node.port_guid() == guid) };
+        let node = confirm().await?;
+        let number = if node.node_type() == weft_mad::NodeType::SWITCH { 0 } else { node.local_port().0 };
+        let info = self.ask::<PortInfo>(lid, number.into()).await?;
+        Some(!info.capabilities().contains(Capabilities::IS_SM) && confirm().await.is_some())
+    }
+
+    fn lid_of(&self, guid: PortGuid) -> Lid {
+        let subnet = &self.core.shared.snapshot().subnet;
+        let known = subnet.port_by_guid(guid).and_then(|port| subnet.lid(port));
+        known.or(self.link.borrow().map(|own| own.master_sm_lid())).unwrap_or(Lid::NONE)
+    }
+
+    async fn ask<A: Attribute>(&self, lid: Lid, modifier: u32) -> Option<A> {
+        let request =
+            Request::get::<A>(DirectedRoute::LOCAL, None, modifier).by_lid(lid.is_unicast().then_some(lid)?);
+        Some(self.transactor.request(request.with_timeout(PATIENCE).with_retries(0)).await.ok()?.read())
+    }
+}

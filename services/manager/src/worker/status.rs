@@ -1,0 +1,128 @@
+//! What a worker says about itself and its cluster.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use weft_mad::{PortGuid, SmInfo};
+use weft_port::{Epoch, PortIdentity};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Role {
+    /// It cannot lead: it has no usable port, has not joined the cluster yet, or has stopped.
+    #[default]
+    Offline,
+    Standby,
+    /// It holds the lease, and is waiting out its predecessor or looking for other SMs.
+    TakingOver,
+    /// It holds the lease, and another SM runs the fabric.
+    Deferring,
+    Master,
+    /// It could not renew the lease in time. It writes nothing, and goes on answering the SA's reads.
+    Fenced,
+}
+
+impl Role {
+    const ALL: [Self; 6] =
+        [Self::Offline, Self::Standby, Self::TakingOver, Self::Deferring, Self::Master, Self::Fenced];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Offline => "offline",
+            Self::Standby => "standby",
+            Self::TakingOver => "taking-over",
+            Self::Deferring => "deferring",
+            Self::Master => "master",
+            Self::Fenced => "fenced",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|role| role.name() == name)
+    }
+
+    /// Whether calls that need the master belong here.
+    pub fn holds_lease(self) -> bool {
+        !matches!(self, Self::Offline | Self::Standby)
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+/// What can keep a worker from its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Concern {
+    Port,
+    Store,
+    OtherFabric,
+    OtherManager,
+    DuplicateName,
+    /// A takeover would start without the master's snapshot.
+    ColdStandby,
+}
+
+/// The worker that holds the lease.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Leader {
+    pub name: String,
+    pub address: String,
+    pub port: PortGuid,
+    pub epoch: Epoch,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Status {
+    pub name: String,
+    pub role: Role,
+    /// Whether it is the master, and hosts have been pointed at it.
+    pub serving: bool,
+    pub port: Option<PortIdentity>,
+    /// As last read. It may be this worker.
+    pub leader: Option<Leader>,
+    /// The SM that this worker defers to.
+    pub foreign_master: Option<SmInfo>,
+    /// Each with its cause and remedy.
+    pub concerns: BTreeMap<Concern, String>,
+    /// What this worker's own files and flags would change in the cluster's policy.
+    pub policy_differences: Vec<String>,
+}
+
+impl Status {
+    pub fn is_store_reachable(&self) -> bool {
+        !self.concerns.contains_key(&Concern::Store)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Member {
+    pub name: String,
+    pub node: String,
+    pub address: String,
+    pub device: String,
+    pub port: PortGuid,
+    /// `None` if it does not answer.
+    pub role: Option<Role>,
+    /// How many of the master's snapshots it has yet to receive. `None` if it has none of this master's.
+    pub lag: Option<u64>,
+}
+
+/// Who is to take over.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Successor {
+    /// The standby that lags least.
+    #[default]
+    Any,
+    Named(String),
+    /// Any standby that neither runs on this machine nor uses its port.
+    AwayFrom(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Handover {
+    pub from: String,
+    /// The same as `from` if the master already was where it should be.
+    pub to: Leader,
+}
