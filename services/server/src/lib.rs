@@ -3,6 +3,11 @@
 
 #![forbid(unsafe_code)]
 
+pub mod agent;
+mod api;
+pub mod peer;
 mod security;
+mod ufm;
 
+pub use api::{Api, simulator_service};
 pub use security::{Caller, Credentials, Listener, Role, Security, SecurityError, connect};

@@ -36,6 +36,11 @@ impl Global {
         Ok(writeln!(std::io::stdout().lock(), "{text}")?)
     }
 
+    /// Prints the text of a file exactly.
+    pub fn print_file(&self, text: &str) -> anyhow::Result<()> {
+        Ok(std::io::stdout().lock().write_all(text.as_bytes())?)
+    }
+
     /// Prints `value` as JSON if that was asked for, and otherwise what `for_people` makes of it.
     pub fn show<T: Serialize, D: Display>(
         &self,

@@ -19,6 +19,9 @@ pub struct Credentials {
     /// The certificate's private key (PEM)
     #[arg(long, global = true, env = "WEFT_TLS_KEY", value_name = "FILE")]
     pub tls_key: Option<PathBuf>,
+    /// Expect this name in the server's certificate, and not the host of its URL
+    #[arg(long, global = true, env = "WEFT_TLS_SERVER_NAME", value_name = "NAME")]
+    pub tls_server_name: Option<String>,
     /// Send the token in this file to the server
     #[arg(long, global = true, env = "WEFT_TOKEN_FILE", value_name = "FILE")]
     pub token_file: Option<PathBuf>,
@@ -44,8 +47,11 @@ impl Credentials {
 
     fn tls(&self) -> Result<ClientTlsConfig, SecurityError> {
         let authority = self.tls_ca.as_ref().ok_or(SecurityError::Incomplete("an https URL", "--tls-ca"))?;
-        let config =
+        let mut config =
             ClientTlsConfig::new().ca_certificate(Certificate::from_pem(tls::certificates(authority)?.text));
+        if let Some(name) = &self.tls_server_name {
+            config = config.domain_name(name);
+        }
         Ok(match self.certificate_and_key()? {
             Some((chain, key)) => config
                 .identity(Identity::from_pem(tls::certificates(chain)?.text, tls::private_key(key)?.text)),

@@ -37,13 +37,33 @@ pub struct Guard {
     calls: Counter<u64>,
 }
 
+/// The calls of `weft.v1` that change nothing and show no secret.
+const READS: &[&str] = &[
+    "EventService/WatchEvents",
+    "FabricService/ExportTopology",
+    "FabricService/GetNode",
+    "FabricService/GetPort",
+    "FabricService/ListLinks",
+    "FabricService/ListNodes",
+    "FabricService/ListPorts",
+    "FabricService/TraceRoute",
+    "LidService/ExportLids",
+    "LidService/ListLidAssignments",
+    "MulticastService/ListMulticastGroups",
+    "MulticastService/ListMulticastMembers",
+    "PartitionService/GetPartition",
+    "PartitionService/ListPartitions",
+    "SubnetService/GetHealth",
+    "WorkerService/GetStatus",
+    "WorkerService/ListWorkers",
+];
+
 /// Whatever is not known to be a read needs an admin, so a new call is never open by oversight.
 pub fn grpc_rule(_: &Method, path: &str) -> Option<Role> {
-    let (service, method) = path.rsplit_once('/').unwrap_or_default();
-    let reads = ["Get", "List", "Watch", "Export", "Trace"].iter().any(|verb| method.starts_with(verb));
-    if service == "/grpc.health.v1.Health" {
+    let is_read = path.strip_prefix("/weft.v1.").is_some_and(|call| READS.contains(&call));
+    if path.starts_with("/grpc.health.v1.Health/") {
         None
-    } else if service.starts_with("/grpc.reflection.") || (service.starts_with("/weft.v1.") && reads) {
+    } else if is_read || path.starts_with("/grpc.reflection.") {
         Some(Role::Reader)
     } else {
         Some(Role::Admin)

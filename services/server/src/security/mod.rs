@@ -10,7 +10,6 @@ mod tls;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
 use weft_fabric::text::FileError;
 
 pub use self::access::{Caller, Role};
@@ -21,9 +20,8 @@ pub use self::listener::Listener;
 const FILE_LIMIT_MEBIBYTES: u64 = 1;
 
 /// The protection of a worker's or an agent's listeners and of its own calls.
-#[derive(Clone, Debug, Default, PartialEq, clap::Args, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, clap::Args)]
 #[command(next_help_heading = "Security")]
-#[serde(default, deny_unknown_fields)]
 pub struct Security {
     /// Serve TLS with this certificate chain (PEM), and show it to workers and agents
     #[arg(long, env = "WEFT_TLS_CERT", value_name = "FILE")]
@@ -34,6 +32,9 @@ pub struct Security {
     /// Trust the certificates of clients, workers and agents that this authority signed (PEM)
     #[arg(long, env = "WEFT_TLS_CA", value_name = "FILE")]
     pub tls_ca: Option<PathBuf>,
+    /// Expect this name in the certificates of workers and agents, and not the host of their URLs
+    #[arg(long, env = "WEFT_TLS_SERVER_NAME", value_name = "NAME")]
+    pub tls_server_name: Option<String>,
     /// Send the token in this file to workers and agents
     #[arg(long, env = "WEFT_TOKEN_FILE", value_name = "FILE")]
     pub token_file: Option<PathBuf>,
@@ -49,22 +50,9 @@ pub struct Security {
 }
 
 impl Security {
-    /// These settings, with the gaps filled from `fallback`.
-    pub fn or(self, fallback: Self) -> Self {
-        Self {
-            tls_cert: self.tls_cert.or(fallback.tls_cert),
-            tls_key: self.tls_key.or(fallback.tls_key),
-            tls_ca: self.tls_ca.or(fallback.tls_ca),
-            token_file: self.token_file.or(fallback.token_file),
-            access_file: self.access_file.or(fallback.access_file),
-            require_client_cert: self.require_client_cert || fallback.require_client_cert,
-            allow_unauthenticated: self.allow_unauthenticated || fallback.allow_unauthenticated,
-        }
-    }
-
     pub fn credentials(&self) -> Credentials {
-        let Self { tls_cert, tls_key, tls_ca, token_file, .. } = self.clone();
-        Credentials { tls_cert, tls_key, tls_ca, token_file }
+        let Self { tls_cert, tls_key, tls_ca, tls_server_name, token_file, .. } = self.clone();
+        Credentials { tls_cert, tls_key, tls_ca, tls_server_name, token_file }
     }
 
     /// The scheme of the URLs by which others reach these listeners.
@@ -88,6 +76,8 @@ pub enum SecurityError {
     Exposed(SocketAddr),
     #[error("cannot listen on {address}: {cause}; choose another address, or stop what holds this one")]
     Bind { address: SocketAddr, cause: std::io::Error },
+    #[error("cannot start the API's threads: {0}; raise the limit on processes or open files")]
+    Threads(std::io::Error),
     #[error("the listener on {address} failed: {cause}")]
     Serve { address: SocketAddr, cause: tonic::transport::Error },
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -43,6 +44,11 @@ pub fn server_config(
     authority: Option<&Path>,
     require_client_cert: bool,
 ) -> Result<ServerConfig, FileError> {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but tonic and etcd-client use it too"
+    )]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
     let verifier = match authority {
         None => WebPkiClientVerifier::no_client_auth(),
         Some(path) => {
@@ -50,12 +56,14 @@ pub fn server_config(
             for certificate in certificates(path)?.content {
                 roots.add(certificate).map_err(unusable(path))?;
             }
-            let builder = WebPkiClientVerifier::builder(roots.into());
+            let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
             let builder = if require_client_cert { builder } else { builder.allow_unauthenticated() };
             builder.build().map_err(unusable(path))?
         }
     };
-    let mut config = ServerConfig::builder()
+    let mut config = ServerConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .expect("ring supports the default versions")
         .with_client_cert_verifier(verifier)
         .with_single_cert(certificates(chain)?.content, private_key(key)?.content)
         .map_err(unusable(chain))?;

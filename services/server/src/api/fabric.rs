@@ -1,0 +1,203 @@
+//! Nodes, ports, cables and routes.
+
+use futures::StreamExt;
+use tonic::Request;
+use weft_api::v1::fabric_service_server::FabricService;
+use weft_api::v1::*;
+use weft_fabric::model::TraceError;
+use weft_fabric::topology::export;
+use weft_fabric::{PortKey, Subnet};
+use weft_mad::PortNumber;
+use weft_manager::{Change, OperationError};
+
+use super::error::{failed, invalid};
+use super::page::Page;
+use super::service::{PIECE_BYTES, Replies, Reply, Service, asked, reply};
+use super::settings::{self, Update};
+use super::{names, outcome, show};
+
+fn order(key: PortKey) -> u128 {
+    u128::from(key.node.0) << 8 | u128::from(key.number.0)
+}
+
+/// Settings outlast their port, so a port that has some can be named while it is absent.
+fn port_key(subnet: &Subnet, name: &str) -> Result<PortKey, OperationError> {
+    let configured = names::key(name).filter(|key| subnet.policy.ports.contains_key(key));
+    configured.map_or_else(|| Ok(subnet.fabric().key(names::port(subnet, name)?)), Ok)
+}
+
+fn describe(subnet: &Subnet, key: PortKey) -> String {
+    subnet.fabric().find_port(key).map_or_else(|| format!("port {key}"), |id| subnet.fabric().describe(id))
+}
+
+fn whole_switch(subnet: &Subnet, key: PortKey) -> tonic::Status {
+    let port = describe(subnet, key);
+    invalid(
+        "name",
+        format_args!(
+            "{port} is the switch itself, and has no link; add a port's number, as in {}/1",
+            key.node
+        ),
+    )
+}
+
+#[tonic::async_trait]
+impl FabricService for Service {
+    async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<ListNodesResponse> {
+        let (request, subnet) = (request.into_inner(), self.subnet());
+        let wanted =
+            subnet.fabric().nodes().filter(|(_, node)| [0, show::kind(node).into()].contains(&request.kind));
+        let (nodes, next_page_token) = Page::new(request.page_size, &request.page_token)?
+            .fill(wanted.map(|(id, node)| (node.guid().0.into(), id)), |id| show::node(&subnet, id));
+        reply(ListNodesResponse { nodes, next_page_token })
+    }
+
+    async fn get_node(&self, request: Request<GetNodeRequest>) -> Reply<GetNodeResponse> {
+        let subnet = self.subnet();
+        let id = names::node(&subnet, &request.get_ref().name).map_err(failed)?;
+        reply(GetNodeResponse { node: Some(show::node(&subnet, id)) })
+    }
+
+    async fn list_ports(&self, request: Request<ListPortsRequest>) -> Reply<ListPortsResponse> {
+        let (request, subnet) = (request.into_inner(), self.subnet());
+        let fabric = subnet.fabric();
+        let parent = match request.parent.as_str() {
+            "" | "nodes/-" => None,
+            name => Some(fabric.node(names::node(&subnet, name).map_err(failed)?).guid()),
+        };
+        let keys: Box<dyn Iterator<Item = PortKey>> = match request.configured_only {
+            true => Box::new(subnet.policy.ports.keys().copied()),
+            false => Box::new(fabric.ports().map(|(id, _)| fabric.key(id))),
+        };
+        let kind = |key: &PortKey| fabric.find(key.node).map(|id| show::kind(fabric.node(id)).into());
+        let wanted = keys
+            .filter(|key| parent.is_none_or(|parent| parent == key.node))
+            .filter(|key| request.node_kind == 0 || kind(key) == Some(request.node_kind));
+        let (ports, next_page_token) = Page::new(request.page_size, &request.page_token)?
+            .fill(wanted.map(|key| (order(key), key)), |key| show::port(&subnet, key));
+        reply(ListPortsResponse { ports, next_page_token })
+    }
+
+    async fn get_port(&self, request: Request<GetPortRequest>) -> Reply<GetPortResponse> {
+        let subnet = self.subnet();
+        let key = port_key(&subnet, &request.get_ref().name).map_err(failed)?;
+        reply(GetPortResponse { port: Some(show::port(&subnet, key)) })
+    }
+
+    async fn update_port(&self, request: Request<UpdatePortRequest>) -> Reply<UpdatePortResponse> {
+        let ((request, change), subnet) = (asked(request), self.subnet());
+        let given = request.port.unwrap_or_default();
+        let updates = Update::parse(&given.settings.unwrap_or_default(), request.update_mask.as_ref())?;
+        let key = port_key(&subnet, &given.name).map_err(failed)?;
+        if key.number == PortNumber::MANAGEMENT && updates.iter().any(Update::needs_a_link) {
+            return Err(whole_switch(&subnet, key));
+        }
+        let wishes: Vec<_> = updates.iter().map(Update::describe).collect();
+        let summary = format!("set {}: {}", describe(&subnet, key), wishes.join(", "));
+        let change = Change { summary, dry_run: request.validate_only, force: request.force, ..change };
+        let (change, wanted) = self
+            .change_policy_and_get(change, move |policy| {
+                let mut settings = policy.ports.remove(&key).unwrap_or_default();
+                updates.into_iter().for_each(|update| update.apply(&mut settings));
+                let shown = settings::show(&settings);
+                policy.ports.extend((settings != Default::default()).then_some((key, settings)));
+                Ok(shown)
+            })
+            .await?;
+        let mut port = show::port(&self.subnet(), key);
+        if request.validate_only {
+            port.settings = Some(wanted);
+        }
+        reply(UpdatePortResponse { port: Some(port), change: Some(change) })
+    }
+
+    async fn reset_port(&self, request: Request<ResetPortRequest>) -> Reply<ResetPortResponse> {
+        let ((request, change), subnet) = (asked(request), self.subnet());
+        let key = port_key(&subnet, &request.name).map_err(failed)?;
+        if key.number == PortNumber::MANAGEMENT {
+            return Err(whole_switch(&subnet, key));
+        }
+        let summary = format!("reset {}", describe(&subnet, key));
+        let change = Change {
+            summary: summary.clone(),
+            dry_run: request.validate_only,
+            force: request.force,
+            ..change
+        };
+        let outcome = self.manager.reset_port(change, key).await.map_err(failed)?;
+        reply(ResetPortResponse { change: Some(outcome::change(summary, outcome)) })
+    }
+
+    async fn list_links(&self, request: Request<ListLinksRequest>) -> Reply<ListLinksResponse> {
+        let (request, subnet) = (request.into_inner(), self.subnet());
+        let cables = subnet.fabric().links().map(|ends| (order(subnet.fabric().key(ends.0)), ends));
+        let (links, next_page_token) = Page::new(request.page_size, &request.page_token)?
+            .fill(cables, |(one, other)| show::link(&subnet, one, other));
+        reply(ListLinksResponse { links, next_page_token })
+    }
+
+    type ExportTopologyStream = Replies<ExportTopologyResponse>;
+
+    async fn export_topology(
+        &self,
+        request: Request<ExportTopologyRequest>,
+    ) -> Reply<Self::ExportTopologyStream> {
+        let subnet = self.subnet();
+        let text = match TopologyFormat::try_from(request.get_ref().format) {
+            Ok(TopologyFormat::Unspecified | TopologyFormat::Ibnetdiscover) => {
+                export::ibnetdiscover(subnet.fabric())
+            }
+            Ok(TopologyFormat::Json) => json(&subnet),
+            Ok(TopologyFormat::Graphviz) => export::graphviz(subnet.fabric()),
+            Ok(TopologyFormat::Slurm) => export::slurm(subnet.fabric()),
+            _ => return Err(invalid("format", "this server does not know that format")),
+        };
+        let mut start = 0;
+        let pieces = std::iter::from_fn(move || {
+            let piece = &text[start..text.floor_char_boundary(start + PIECE_BYTES)];
+            start += piece.len();
+            (!piece.is_empty()).then(|| ExportTopologyResponse { text: piece.to_owned() })
+        });
+        reply(futures::stream::iter(pieces).map(Ok).boxed())
+    }
+
+    async fn trace_route(&self, request: Request<TraceRouteRequest>) -> Reply<TraceRouteResponse> {
+        let (request, subnet) = (request.into_inner(), self.subnet());
+        let fabric = subnet.fabric();
+        let source = fabric.end_port_of(names::port(&subnet, &request.source).map_err(failed)?);
+        let target = names::port(&subnet, &request.destination).map_err(failed)?;
+        let lid = names::lid(request.destination.trim()).or(subnet.lid(target)).ok_or_else(|| {
+            failed(OperationError::Refused(format!(
+                "{} has no LID; see `weft health`",
+                fabric.describe(target)
+            )))
+        })?;
+        let mut hops = Vec::new();
+        let failure =
+            subnet.trace(source, lid, |one, other| hops.push(show::link(&subnet, one, other))).err();
+        let failure = failure.map(|error| match error {
+            TraceError::NoRoute(at) | TraceError::DeadEnd(at) | TraceError::Misdelivered(at) => {
+                format!("{error}: {}", fabric.describe(at))
+            }
+            TraceError::UnknownLid | TraceError::Loop => error.to_string(),
+        });
+        reply(TraceRouteResponse {
+            destination_lid: lid.0.into(),
+            hops,
+            failure: failure.unwrap_or_default(),
+        })
+    }
+}
+
+fn json(subnet: &Subnet) -> String {
+    #[derive(serde::Serialize)]
+    struct Topology {
+        nodes: Vec<Node>,
+        links: Vec<Link>,
+    }
+    let topology = Topology {
+        nodes: subnet.fabric().nodes().map(|(id, _)| show::node(subnet, id)).collect(),
+        links: subnet.fabric().links().map(|(one, other)| show::link(subnet, one, other)).collect(),
+    };
+    serde_json::to_string_pretty(&topology).expect("messages have a JSON form") + "\n"
+}

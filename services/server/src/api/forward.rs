@@ -1,0 +1,144 @@
+//! The layer that takes a call to the master. It passes bytes on, so it knows nothing of the messages.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use http::header::AUTHORIZATION;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
+use tonic::{Code, Status};
+use tower::ServiceExt;
+use weft_api::Connection;
+use weft_manager::{Leader, Manager, Role};
+
+use super::error::{no_master, status};
+use crate::{Caller, Credentials, connect};
+
+/// How long a call waits for a master. It covers a takeover with the default lease.
+const PATIENCE: Duration = Duration::from_secs(8);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
+/// How long a former master gets to answer what it was sent.
+const GRACE: Duration = Duration::from_secs(2);
+/// A new connection reads the token and certificate files again.
+const CONNECTION_LIFE: Duration = Duration::from_secs(10);
+
+const WORKER_SERVICE: &str = "/weft.v1.WorkerService/";
+const FAILOVER: &str = "/weft.v1.WorkerService/Failover";
+
+#[derive(Clone)]
+pub struct Forwarder {
+    manager: Manager,
+    credentials: Credentials,
+    kept: Arc<Mutex<Option<(Leader, Instant, Connection)>>>,
+}
+
+enum Destination {
+    Here,
+    There(Leader, Box<Connection>),
+}
+
+impl Forwarder {
+    pub fn new(manager: Manager, credentials: Credentials) -> Self {
+        Self { manager, credentials, kept: Arc::default() }
+    }
+
+    pub async fn intercept(State(forwarder): State<Self>, request: Request, next: Next) -> Response {
+        let path = request.uri().path().to_owned();
+        if path.starts_with(WORKER_SERVICE) && path != FAILOVER {
+            return next.run(request).await;
+        }
+        let may_forward = !request.headers().contains_key(Caller::FORWARDED);
+        let deadline = Instant::now() + PATIENCE;
+        let outcome = loop {
+            match forwarder.destination(&path, may_forward).await {
+                Ok(Destination::Here) => return next.run(request).await,
+                Ok(Destination::There(leader, connection)) => {
+                    break forwarder.send(request, leader, *connection).await;
+                }
+                Err(cause) if Instant::now() >= deadline => break Err(no_master(cause)),
+                Err(_) => sleep(RETRY_INTERVAL).await,
+            }
+        };
+        outcome.unwrap_or_else(Status::into_http)
+    }
+
+    async fn destination(&self, path: &str, may_forward: bool) -> Result<Destination, String> {
+        let own = self.manager.status();
+        if own.role.holds_lease() {
+            // An empty or inherited snapshot would pass for the truth: no partitions, no such port.
+            let is_current =
+                own.role != Role::TakingOver && self.manager.snapshot().subnet.fabric().node_count() > 0;
+            let needs_none = ["/WatchEvents", "/GetHealth", "/RunSweep", "/Failover"]
+                .iter()
+                .any(|method| path.ends_with(method));
+            return match is_current || needs_none {
+                true => Ok(Destination::Here),
+                false => Err(format!("{} has not finished its first look at the fabric", own.name)),
+            };
+        }
+        let Some(leader) = own.leader.filter(|leader| may_forward && leader.name != own.name) else {
+            let concerns: String = own.concerns.values().map(|concern| format!(" ({concern})")).collect();
+            return Err(format!("there is no master, and {} is {}{concerns}", own.name, own.role));
+        };
+        let kept = self
+            .kept
+            .lock()
+            .clone()
+            .filter(|(to, since, _)| *to == leader && since.elapsed() < CONNECTION_LIFE);
+        let connection = match kept {
+            Some((.., connection)) => connection,
+            None => {
+                let connection = connect(&leader.address, &self.credentials).await;
+                let connection =
+                    connection.map_err(|error| format!("the master is {}, but {error}", leader.name))?;
+                *self.kept.lock() = Some((leader.clone(), Instant::now(), connection.clone()));
+                connection
+            }
+        };
+        Ok(Destination::There(leader, Box::new(connection)))
+    }
+
+    /// The call goes with this worker's credentials, its caller's role having been checked here.
+    async fn send(
+        &self,
+        request: Request,
+        leader: Leader,
+        connection: Connection,
+    ) -> Result<Response, Status> {
+        let (mut head, body) = request.into_parts();
+        let caller = head.extensions.get::<Caller>().and_then(|caller| caller.name.parse().ok());
+        head.headers.remove(AUTHORIZATION);
+        head.headers
+            .insert(Caller::FORWARDED, caller.ok_or_else(|| Status::internal("the call has no caller"))?);
+        head.extensions.clear();
+        let expects_a_new_master = head.uri.path() == FAILOVER;
+        let replaced = async {
+            let mut status = self.manager.watch_status();
+            status.wait_for(|own| own.leader.as_ref() != Some(&leader)).await.map(drop).ok();
+            sleep(GRACE).await;
+        };
+        let answer = tokio::select! {
+            answer = connection.oneshot(http::Request::from_parts(head, tonic::body::Body::new(body))) => answer.ok(),
+            () = replaced, if !expects_a_new_master => None,
+        };
+        let Some(response) = answer else {
+            self.kept.lock().take();
+            return Err(no_master(format_args!("the master {} did not answer", leader.name)));
+        };
+        match Status::from_header_map(response.headers()) {
+            Some(refusal) if matches!(refusal.code(), Code::Unauthenticated | Code::PermissionDenied) => {
+                self.kept.lock().take();
+                let message = format!(
+                    "the master {} refuses this worker: {}; make the workers admins in its access file",
+                    leader.name,
+                    refusal.message()
+                );
+                Err(status(Code::FailedPrecondition, "WORKER_REFUSED", message))
+            }
+            _ => Ok(response.into_response()),
+        }
+    }
+}

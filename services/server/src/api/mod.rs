@@ -1,0 +1,152 @@
+//! The public API: the services of `weft.v1` over a manager, with health and reflection.
+
+mod error;
+mod events;
+mod fabric;
+mod forward;
+mod lids;
+mod mask;
+mod multicast;
+mod names;
+mod outcome;
+mod page;
+mod partitions;
+mod service;
+mod settings;
+mod show;
+mod simulator;
+mod subnet;
+mod workers;
+
+use std::time::{Duration, SystemTime};
+
+use axum::error_handling::HandleErrorLayer;
+use axum::response::Response;
+use tokio_util::sync::CancellationToken;
+use tonic::Code;
+use tonic::service::Routes;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+use tower::limit::GlobalConcurrencyLimitLayer;
+use tower::{BoxError, ServiceBuilder};
+use weft_api::v1;
+use weft_manager::{Manager, Role};
+
+use self::forward::Forwarder;
+use self::service::Service;
+pub use self::simulator::simulator_service;
+use crate::{Credentials, Listener, SecurityError, ufm};
+
+const CALLS_AT_ONCE: usize = 1024;
+const DEADLINE: Duration = Duration::from_secs(300);
+/// For a policy. Other requests keep gRPC's usual 4 MiB.
+const LARGEST_POLICY_BYTES: usize = 16 << 20;
+
+/// Everything that a worker serves.
+pub struct Api {
+    pub manager: Manager,
+    /// For the calls that are forwarded to the master.
+    pub credentials: Credentials,
+    pub listener: Listener,
+    /// For the REST calls of UFM's clients.
+    pub ufm: Option<Listener>,
+    /// Further services for `listener`. They are neither forwarded nor counted against the API's limits.
+    pub others: Routes,
+}
+
+impl Api {
+    /// Serves until `stop`, on threads of its own, so that no number of clients queues ahead of a repair.
+    pub async fn serve(self, stop: CancellationToken) -> Result<(), SecurityError> {
+        let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 4).clamp(1, 4));
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.worker_threads(threads).thread_name("weft-api").enable_all().build();
+        let runtime = runtime.map_err(SecurityError::Threads)?;
+        let stop = stop.child_token();
+        let _stop_when_dropped = stop.clone().drop_guard();
+        let handle = runtime.handle().clone();
+        let served = handle.spawn(async move {
+            let served = self.run(stop).await;
+            runtime.shutdown_background();
+            served
+        });
+        served.await.expect("the listeners do not panic")
+    }
+
+    async fn run(self, stop: CancellationToken) -> Result<(), SecurityError> {
+        let Self { manager, credentials, listener, ufm, others } = self;
+        let services = services(manager.clone(), credentials);
+        let (reporter, health) = tonic_health::server::health_reporter();
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let others = others
+            .add_service(health)
+            .add_service(reflection().build_v1().expect("protoc made the descriptors"))
+            .add_service(reflection().build_v1alpha().expect("protoc made the descriptors"));
+        let all = others.into_axum_router().fallback_service(services.clone());
+        let rest = async {
+            match ufm {
+                Some(listener) => {
+                    listener.serve_http(ufm::router(services.into()), ufm::rule, stop.clone()).await
+                }
+                None => Ok(()),
+            }
+        };
+        tokio::spawn(report_health(manager, reporter));
+        tokio::try_join!(listener.serve(all.into(), stop.clone()), rest).map(drop)
+    }
+}
+
+fn services(manager: Manager, credentials: Credentials) -> axum::Router {
+    let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let log_id = format!("{}-{:x}", manager.status().name, started.as_micros());
+    let forwarder = Forwarder::new(manager.clone(), credentials);
+    let service = Service { manager, log_id };
+    let subnet = v1::subnet_service_server::SubnetServiceServer::new(service.clone());
+    let layers = ServiceBuilder::new()
+        .layer(HandleErrorLayer::new(past_a_limit))
+        .load_shed()
+        .layer(GlobalConcurrencyLimitLayer::new(CALLS_AT_ONCE))
+        .timeout(DEADLINE)
+        .layer(axum::middleware::from_fn_with_state(forwarder, Forwarder::intercept));
+    Routes::new(subnet.max_decoding_message_size(LARGEST_POLICY_BYTES))
+        .add_service(v1::event_service_server::EventServiceServer::new(service.clone()))
+        .add_service(v1::fabric_service_server::FabricServiceServer::new(service.clone()))
+        .add_service(v1::lid_service_server::LidServiceServer::new(service.clone()))
+        .add_service(v1::multicast_service_server::MulticastServiceServer::new(service.clone()))
+        .add_service(v1::partition_service_server::PartitionServiceServer::new(service.clone()))
+        .add_service(v1::worker_service_server::WorkerServiceServer::new(service))
+        .into_axum_router()
+        .route_layer(layers)
+        .with_state(())
+}
+
+async fn past_a_limit(error: BoxError) -> Response {
+    if error.is::<tower::load_shed::error::Overloaded>() {
+        let message = format!("{CALLS_AT_ONCE} calls are already running; try again");
+        error::status(Code::ResourceExhausted, "BUSY", message).into_http()
+    } else {
+        let message = format!(
+            "the call took over {} s, and may yet take effect; see `weft events`",
+            DEADLINE.as_secs()
+        );
+        error::status(Code::DeadlineExceeded, "DEADLINE", message).into_http()
+    }
+}
+
+/// The empty name says whether the worker is of use; `master` says whether it serves the fabric.
+async fn report_health(manager: Manager, reporter: HealthReporter) {
+    let mut statuses = manager.watch_status();
+    loop {
+        let status = statuses.borrow_and_update().clone();
+        for (name, is_serving) in [("", status.role != Role::Offline), ("master", status.serving)] {
+            let state = if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing };
+            reporter.set_service_status(name, state).await;
+        }
+        if statuses.changed().await.is_err() {
+            return;
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! What the manager reports, as messages.
+
+use weft_api::v1;
+use weft_mad::printable;
+use weft_manager::Outcome;
+use weft_manager::report::{Plan, Problem, ProblemKind, Progress, Sweep};
+
+use super::names;
+
+pub fn change(summary: String, outcome: Outcome) -> v1::Change {
+    v1::Change {
+        summary,
+        changed: outcome.changed,
+        applied: outcome.applied,
+        plan: Some(plan(&outcome.plan)),
+        sweep: outcome.sweep.as_ref().map(sweep),
+    }
+}
+
+pub fn plan(plan: &Plan) -> v1::Plan {
+    let steps = plan.steps.iter();
+    v1::Plan {
+        lids_changed: plan.lids_changed as u32,
+        port_writes: plan.port_writes as u32,
+        pkey_blocks: plan.pkey_blocks as u32,
+        lft_blocks: plan.linear_blocks as u32,
+        links_reset: plan.links_reset as u32,
+        cut_off: plan.cut_off.clone(),
+        steps: steps
+            .map(|step| v1::Step {
+                port: names::of_port(step.port),
+                description: printable(&step.description),
+            })
+            .collect(),
+        problems: plan.problems.iter().map(problem).collect(),
+    }
+}
+
+pub fn sweep(sweep: &Sweep) -> v1::Sweep {
+    v1::Sweep {
+        number: sweep.number,
+        cause: printable(&sweep.cause),
+        end_time: Some(sweep.ended.into()),
+        duration: sweep.duration.try_into().ok(),
+        smps: sweep.smps,
+        writes: sweep.writes,
+        lft_blocks: sweep.linear_blocks,
+    }
+}
+
+pub fn progress(progress: Progress) -> v1::Progress {
+    v1::Progress { phase: progress.phase.to_owned(), done: progress.done, total: progress.total }
+}
+
+pub fn problem(problem: &Problem) -> v1::Problem {
+    v1::Problem {
+        kind: problem_kind(problem.kind).into(),
+        port: problem.port.map(names::of_port).unwrap_or_default(),
+        message: printable(&problem.message),
+    }
+}
+
+pub fn problem_kind(kind: ProblemKind) -> v1::ProblemKind {
+    match kind {
+        ProblemKind::LocalPortDown => v1::ProblemKind::LocalPortDown,
+        ProblemKind::StoreUnavailable => v1::ProblemKind::StoreUnavailable,
+        ProblemKind::DuplicateGuid => v1::ProblemKind::DuplicateGuid,
+        ProblemKind::SilentNode => v1::ProblemKind::SilentNode,
+        ProblemKind::NoLid => v1::ProblemKind::NoLid,
+        ProblemKind::RoutingFailed => v1::ProblemKind::RoutingFailed,
+        ProblemKind::RoutingFallback => v1::ProblemKind::RoutingFallback,
+        ProblemKind::Partitions => v1::ProblemKind::Partitions,
+        ProblemKind::RefusedWrite => v1::ProblemKind::RefusedWrite,
+        ProblemKind::LinkDiffers => v1::ProblemKind::LinkDiffers,
+        ProblemKind::FlappingLink => v1::ProblemKind::FlappingLink,
+        ProblemKind::DegradedLink => v1::ProblemKind::DegradedLink,
+    }
+}

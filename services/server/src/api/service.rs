@@ -1,0 +1,65 @@
+//! What every service shares.
+
+use std::sync::Arc;
+
+use futures::stream::BoxStream;
+use tonic::{Request, Response, Status};
+use weft_api::v1;
+use weft_fabric::{Policy, Subnet};
+use weft_manager::{Change, Manager, OperationError};
+
+use super::error::failed;
+use super::outcome;
+use crate::Caller;
+
+pub type Reply<T> = Result<Response<T>, Status>;
+pub type Replies<T> = BoxStream<'static, Result<T, Status>>;
+
+/// The most that one message of a long text or file holds.
+pub const PIECE_BYTES: usize = 1 << 20;
+
+/// Implements each gRPC service over the manager.
+#[derive(Clone)]
+pub struct Service {
+    pub manager: Manager,
+    /// Tells this process's event log from any other.
+    pub log_id: String,
+}
+
+impl Service {
+    pub fn subnet(&self) -> Arc<Subnet> {
+        self.manager.snapshot().subnet.clone()
+    }
+
+    pub async fn change_policy(
+        &self,
+        change: Change,
+        edit: impl FnOnce(&mut Policy) -> Result<(), OperationError> + Send + 'static,
+    ) -> Result<v1::Change, Status> {
+        Ok(self.change_policy_and_get(change, edit).await?.0)
+    }
+
+    /// Also returns what `edit` does.
+    pub async fn change_policy_and_get<T: Send + 'static>(
+        &self,
+        change: Change,
+        edit: impl FnOnce(&mut Policy) -> Result<T, OperationError> + Send + 'static,
+    ) -> Result<(v1::Change, T), Status> {
+        let (sender, mut receiver) = tokio::sync::oneshot::channel();
+        let summary = change.summary.clone();
+        let edit = |policy: &mut Policy, _: &Subnet| edit(policy).map(|value| drop(sender.send(value)));
+        let outcome = self.manager.change_policy(change, edit).await.map_err(failed)?;
+        let value = receiver.try_recv().map_err(|_| Status::internal("the change was never made"))?;
+        Ok((outcome::change(summary, outcome), value))
+    }
+}
+
+/// Splits a request into its message and a change by its caller that waits for the fabric.
+pub fn asked<T>(request: Request<T>) -> (T, Change) {
+    let caller = request.extensions().get::<Caller>().map(Caller::to_string).unwrap_or_default();
+    (request.into_inner(), Change { caller, wait: true, ..Change::default() })
+}
+
+pub fn reply<T>(message: T) -> Reply<T> {
+    Ok(Response::new(message))
+}

@@ -1,0 +1,135 @@
+//! Status, members, failover and backup.
+
+use futures::StreamExt;
+use tonic::Request;
+use weft_api::v1::worker_service_server::WorkerService;
+use weft_api::v1::*;
+use weft_mad::printable;
+use weft_manager::Successor;
+use weft_manager::events::EventKind;
+
+use super::error::failed;
+use super::outcome;
+use super::service::{PIECE_BYTES, Replies, Reply, Service, asked, reply};
+
+const PROBLEMS_IN_STATUS: usize = 20;
+
+fn role(role: weft_manager::Role) -> Role {
+    match role {
+        weft_manager::Role::Offline => Role::Offline,
+        weft_manager::Role::Standby => Role::Standby,
+        weft_manager::Role::TakingOver => Role::TakingOver,
+        weft_manager::Role::Deferring => Role::Deferring,
+        weft_manager::Role::Master => Role::Master,
+        weft_manager::Role::Fenced => Role::Fenced,
+    }
+}
+
+fn leader(leader: weft_manager::Leader) -> Leader {
+    Leader {
+        name: leader.name,
+        address: leader.address,
+        port_guid: leader.port.to_string(),
+        epoch: leader.epoch.0,
+    }
+}
+
+fn routing(summary: &weft_routing::Summary) -> Routing {
+    Routing {
+        engine: summary.engine.map(|engine| engine.to_string()).unwrap_or_default(),
+        roots: summary.roots.iter().map(ToString::to_string).collect(),
+        reason: printable(&summary.reason),
+        credit_loop: summary.credit_loop,
+        failures: summary.failures.iter().map(|failure| printable(&failure.to_string())).collect(),
+    }
+}
+
+#[tonic::async_trait]
+impl WorkerService for Service {
+    async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
+        let (own, snapshot) = (self.manager.status(), self.manager.snapshot());
+        let (subnet, report, counts) = (&snapshot.subnet, &snapshot.report, snapshot.report.counts);
+        let foreign_master = own.foreign_master.map(|info| {
+            let node = subnet.port_by_guid(info.guid()).map(|port| subnet.fabric().node(port.node));
+            ForeignMaster {
+                port_guid: info.guid().to_string(),
+                node_display_name: node.map(|node| subnet.policy.node_name(node)).unwrap_or_default(),
+                priority: info.priority().0.into(),
+            }
+        });
+        let status = Status {
+            name: own.name,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            role: role(own.role).into(),
+            serving: own.serving,
+            settled: report.settled,
+            paused: subnet.policy.paused,
+            port_guid: own.port.map(|port| port.guid.to_string()).unwrap_or_default(),
+            leader: own.leader.map(leader),
+            foreign_master,
+            subnet_prefix: subnet.policy.subnet_prefix.to_string(),
+            fabric: Some(FabricCounts {
+                switches: counts.switches as u32,
+                adapters: counts.adapters as u32,
+                routers: counts.routers as u32,
+                links: counts.links as u32,
+                active_links: counts.active_links as u32,
+                unusable_host_ports: counts.unusable_host_ports as u32,
+                absent_ports: counts.absent_ports as u32,
+            }),
+            routing: report.routing.as_ref().map(routing),
+            last_sweep: report.last_sweep.as_ref().map(outcome::sweep),
+            progress: self.manager.progress().borrow().map(outcome::progress),
+            concerns: own.concerns.values().map(|concern| printable(concern)).collect(),
+            policy_differences: own.policy_differences,
+            problems: report.problems.iter().take(PROBLEMS_IN_STATUS).map(outcome::problem).collect(),
+            problem_count: report.problems.len() as u32,
+            smps_sent: self.manager.smps_sent(),
+        };
+        reply(GetStatusResponse { status: Some(status) })
+    }
+
+    async fn list_workers(&self, _: Request<ListWorkersRequest>) -> Reply<ListWorkersResponse> {
+        let workers = self.manager.members().await.map_err(failed)?.into_iter().map(|member| Worker {
+            name: member.name,
+            node: member.node,
+            address: member.address,
+            device: member.device,
+            port_guid: member.port.to_string(),
+            role: member.role.map(role).unwrap_or_default().into(),
+            lag: member.lag,
+        });
+        reply(ListWorkersResponse { workers: workers.collect() })
+    }
+
+    async fn failover(&self, request: Request<FailoverRequest>) -> Reply<FailoverResponse> {
+        let (request, change) = asked(request);
+        let (successor, whither) = match request.successor {
+            Some(failover_request::Successor::To(name)) => {
+                (Successor::Named(name.clone()), format!("to {name:.200}"))
+            }
+            Some(failover_request::Successor::AwayFrom(node)) => {
+                (Successor::AwayFrom(node.clone()), format!("away from {node:.200}"))
+            }
+            _ => (Successor::Any, "to any standby".to_owned()),
+        };
+        // Beforehand, since the event stream of this worker ends with its term.
+        let message = format!("{} asks for a failover {whither}", change.caller);
+        self.manager.events().record(EventKind::Change { caller: change.caller }, message);
+        let handover = self.manager.failover(successor).await.map_err(failed)?;
+        reply(FailoverResponse { former_master: handover.from, master: Some(leader(handover.to)) })
+    }
+
+    type BackUpStateStream = Replies<BackUpStateResponse>;
+
+    async fn back_up_state(&self, request: Request<BackUpStateRequest>) -> Reply<Self::BackUpStateStream> {
+        let stored = weft_store::load(self.manager.store().as_ref()).await;
+        let stored = stored
+            .map_err(|error| super::error::status(tonic::Code::Unavailable, "STORE_UNAVAILABLE", error))?;
+        tracing::info!(caller = asked(request).1.caller, "backed up the stored state");
+        let file = weft_store::backup::format(&stored);
+        let pieces: Vec<_> =
+            file.chunks(PIECE_BYTES).map(|chunk| BackUpStateResponse { chunk: chunk.into() }).collect();
+        reply(futures::stream::iter(pieces).map(Ok).boxed())
+    }
+}

@@ -1,0 +1,192 @@
+//! The REST calls that orchestrators make to NVIDIA's UFM. Each is a call of the gRPC services, made in process.
+
+mod shapes;
+
+use std::collections::BTreeMap;
+
+use axum::extract::rejection::JsonRejection;
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, Query};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post, put};
+use axum::{Extension, Json, Router};
+use http::{Method, StatusCode};
+use serde_json::{Value, json};
+use tonic::service::Routes;
+use tonic::{Code, Status};
+use weft_api::v1;
+use weft_api::v1::fabric_service_client::FabricServiceClient;
+use weft_api::v1::partition_service_client::PartitionServiceClient;
+use weft_api::v1::subnet_service_client::SubnetServiceClient;
+
+use self::shapes::{Binding, Detail, PartitionView, PortFilter, PortView, QosUpdate, Unbinding};
+use crate::{Caller, Role};
+
+const LARGEST_BODY_MEBIBYTES: usize = 2;
+
+pub fn router(services: Routes) -> Router {
+    let calls = Router::new()
+        .route("/app/ufm_version", get(version))
+        .route("/app/smconf", get(configuration))
+        .route("/resources/pkeys", get(list).post(bind))
+        .route("/resources/pkeys/", get(list).post(bind))
+        .route("/resources/pkeys/{pkey}", get(partition))
+        .route("/resources/pkeys/qos_conf", put(set_qos))
+        .route("/resources/ports", get(ports))
+        .route("/actions/remove_guids_from_pkey", post(unbind));
+    Router::new()
+        .nest("/ufmRest", calls.clone())
+        .nest("/ufmRestV3", calls)
+        .fallback(async || Refusal(StatusCode::NOT_FOUND, "Weft does not have this call of UFM's".into()))
+        .layer(DefaultBodyLimit::max(LARGEST_BODY_MEBIBYTES << 20))
+        .with_state(services)
+}
+
+/// Only what is known to be harmless is open to readers: `smconf` holds the keys.
+pub fn rule(method: &Method, path: &str) -> Option<Role> {
+    let call = path.trim_start_matches("/ufmRestV3").trim_start_matches("/ufmRest");
+    let is_read = method == Method::GET && (call.starts_with("/resources/") || call == "/app/ufm_version");
+    Some(if is_read { Role::Reader } else { Role::Admin })
+}
+
+#[derive(Debug)]
+struct Refusal(StatusCode, String);
+
+type Answer<T> = Result<Json<T>, Refusal>;
+type Body<T> = Result<Json<T>, JsonRejection>;
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "error": self.1 }))).into_response()
+    }
+}
+
+impl From<Status> for Refusal {
+    fn from(status: Status) -> Self {
+        let code = match status.code() {
+            Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::AlreadyExists | Code::FailedPrecondition => StatusCode::CONFLICT,
+            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
+            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Code::DeadlineExceeded => StatusCode::GATEWAY_TIMEOUT,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self(code, status.message().to_owned())
+    }
+}
+
+impl From<JsonRejection> for Refusal {
+    fn from(rejection: JsonRejection) -> Self {
+        match rejection.status() {
+            code @ StatusCode::PAYLOAD_TOO_LARGE => Self(
+                code,
+                format!(
+                    "the body is over the limit of {LARGEST_BODY_MEBIBYTES} MiB; send fewer GUIDs at once"
+                ),
+            ),
+            code => Self(code, format!("{:.500}", rejection.body_text())),
+        }
+    }
+}
+
+/// The services, and on whose behalf they are called.
+struct Inner {
+    services: Routes,
+    caller: Caller,
+}
+
+impl FromRequestParts<Routes> for Inner {
+    type Rejection = Response;
+
+    async fn from_request_parts(
+        parts: &mut http::request::Parts,
+        services: &Routes,
+    ) -> Result<Self, Response> {
+        let Extension(caller) =
+            Extension::from_request_parts(parts, &()).await.map_err(IntoResponse::into_response)?;
+        Ok(Self { services: services.clone(), caller })
+    }
+}
+
+impl Inner {
+    fn request<T>(&self, message: T) -> tonic::Request<T> {
+        let mut request = tonic::Request::new(message);
+        request.extensions_mut().insert(self.caller.clone());
+        request
+    }
+
+    fn partitions(&self) -> PartitionServiceClient<Routes> {
+        PartitionServiceClient::new(self.services.clone())
+    }
+}
+
+async fn version() -> Json<Value> {
+    Json(json!({ "ufm_release_version": concat!("weft-", env!("CARGO_PKG_VERSION")) }))
+}
+
+async fn configuration(inner: Inner) -> Answer<Value> {
+    let mut client = SubnetServiceClient::new(inner.services.clone());
+    let keys = client.reveal_keys(inner.request(v1::RevealKeysRequest {})).await?.into_inner();
+    let [m_key, sm_key, sa_key] = [keys.m_key, keys.sm_key, keys.sa_key].map(|key| format!("{key:#018x}"));
+    Ok(Json(json!({
+        "subnet_prefix": keys.subnet_prefix,
+        "m_key": m_key,
+        "sm_key": sm_key,
+        "sa_key": sa_key,
+        "m_key_per_port": false,
+    })))
+}
+
+async fn list(inner: Inner, Query(detail): Query<Detail>) -> Answer<BTreeMap<String, PartitionView>> {
+    let (mut all, mut request) = (BTreeMap::new(), v1::ListPartitionsRequest::default());
+    loop {
+        let page = inner.partitions().list_partitions(inner.request(request.clone())).await?.into_inner();
+        all.extend(
+            page.partitions
+                .into_iter()
+                .map(|partition| (shapes::short_key(&partition.pkey), PartitionView::new(partition, detail))),
+        );
+        if page.next_page_token.is_empty() {
+            return Ok(Json(all));
+        }
+        request.page_token = page.next_page_token;
+    }
+}
+
+async fn partition(
+    inner: Inner,
+    Path(name): Path<String>,
+    Query(detail): Query<Detail>,
+) -> Answer<PartitionView> {
+    let found = inner.partitions().get_partition(inner.request(v1::GetPartitionRequest { name })).await?;
+    Ok(Json(PartitionView::new(found.into_inner().partition.unwrap_or_default(), detail)))
+}
+
+async fn bind(inner: Inner, body: Body<Binding>) -> Answer<Value> {
+    inner.partitions().add_members(inner.request(body?.0.into())).await?;
+    Ok(Json(json!({})))
+}
+
+async fn unbind(inner: Inner, body: Body<Unbinding>) -> Answer<Value> {
+    inner.partitions().remove_members(inner.request(body?.0.into())).await?;
+    Ok(Json(json!({})))
+}
+
+async fn set_qos(inner: Inner, body: Body<QosUpdate>) -> Answer<Value> {
+    inner.partitions().update_partition(inner.request(body?.0.into())).await?;
+    Ok(Json(json!({})))
+}
+
+async fn ports(inner: Inner, Query(filter): Query<PortFilter>) -> Answer<Vec<PortView>> {
+    let mut client = FabricServiceClient::new(inner.services.clone());
+    let mut request = v1::ListPortsRequest { node_kind: filter.node_kind().into(), ..Default::default() };
+    let mut all = Vec::new();
+    loop {
+        let page = client.list_ports(inner.request(request.clone())).await?.into_inner();
+        all.extend(page.ports.iter().filter_map(PortView::new));
+        if page.next_page_token.is_empty() {
+            return Ok(Json(all));
+        }
+        request.page_token = page.next_page_token;
+    }
+}

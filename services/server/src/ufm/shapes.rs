@@ -1,0 +1,236 @@
+//! UFM's JSON, to and from the API's messages.
+
+use prost_types::FieldMask;
+use serde::{Deserialize, Serialize};
+use weft_api::v1;
+
+/// UFM writes GUIDs as 16 bare digits.
+fn bare(guid: &str) -> &str {
+    guid.trim_start_matches("0x")
+}
+
+/// UFM writes keys without leading zeros.
+pub fn short_key(pkey: &str) -> String {
+    format!("0x{}", bare(pkey).trim_start_matches('0'))
+}
+
+/// With the prefix, so that no word in a list of GUIDs can pass for a class of ports.
+fn guid(text: &str) -> String {
+    format!("0x{}", bare(&text.trim().to_ascii_lowercase()))
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Membership {
+    #[default]
+    Full,
+    Limited,
+}
+
+impl Membership {
+    fn of(member: &v1::PartitionMember) -> Self {
+        if member.membership() == v1::Membership::Limited { Self::Limited } else { Self::Full }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Binding {
+    pkey: String,
+    guids: Vec<String>,
+    #[serde(default)]
+    index0: bool,
+    ip_over_ib: Option<bool>,
+    #[serde(default)]
+    membership: Membership,
+}
+
+impl From<Binding> for v1::AddMembersRequest {
+    fn from(binding: Binding) -> Self {
+        let membership = match binding.membership {
+            Membership::Full => v1::Membership::Full,
+            Membership::Limited => v1::Membership::Limited,
+        };
+        let member = |text: &String| v1::PartitionMember {
+            port: guid(text),
+            membership: membership.into(),
+            index0: binding.index0,
+        };
+        let display_name = format!("api_pkey_{}", short_key(&binding.pkey.to_ascii_lowercase()));
+        Self {
+            members: binding.guids.iter().map(member).collect(),
+            create_as: Some(v1::Partition {
+                display_name,
+                ipoib: binding.ip_over_ib.unwrap_or(true),
+                ..Default::default()
+            }),
+            name: binding.pkey,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Unbinding {
+    pkey: String,
+    guids: Vec<String>,
+}
+
+impl From<Unbinding> for v1::RemoveMembersRequest {
+    fn from(Unbinding { pkey, guids }: Unbinding) -> Self {
+        Self {
+            name: pkey,
+            ports: guids.iter().map(|text| guid(text)).collect(),
+            allow_missing: true,
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Qos {
+    /// In KiB.
+    mtu_limit: u16,
+    service_level: u32,
+    /// In Gb/s.
+    rate_limit: f64,
+}
+
+#[derive(Deserialize)]
+pub struct QosUpdate {
+    pkey: String,
+    #[serde(flatten)]
+    qos: Qos,
+}
+
+impl From<QosUpdate> for v1::UpdatePartitionRequest {
+    fn from(QosUpdate { pkey, qos }: QosUpdate) -> Self {
+        let qos = v1::PartitionQos {
+            mtu_bytes: u32::from(qos.mtu_limit) * 1024,
+            // 0 would ask for the default, where a rate below any real one is to be refused.
+            rate_mbps: ((qos.rate_limit * 1000.0).round() as u32).max(1),
+            service_level: qos.service_level,
+        };
+        Self {
+            partition: Some(v1::Partition { name: pkey, qos: Some(qos), ..Default::default() }),
+            update_mask: Some(FieldMask { paths: vec!["qos".to_owned()] }),
+            ..Self::default()
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+pub struct Detail {
+    guids_data: bool,
+    qos_conf: bool,
+}
+
+#[derive(Serialize)]
+pub struct PartitionView {
+    partition: String,
+    ip_over_ib: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    qos_conf: Option<Qos>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    guids: Option<Vec<MemberView>>,
+    /// That of ports which are not named, as in the default partition.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    membership: Option<Membership>,
+}
+
+#[derive(Serialize)]
+struct MemberView {
+    guid: String,
+    index0: bool,
+    membership: Membership,
+}
+
+impl PartitionView {
+    pub fn new(partition: v1::Partition, detail: Detail) -> Self {
+        let qos = partition.qos.filter(|_| detail.qos_conf).map(|qos| Qos {
+            mtu_limit: (qos.mtu_bytes / 1024) as u16,
+            service_level: qos.service_level,
+            rate_limit: f64::from(qos.rate_mbps) / 1000.0,
+        });
+        let named = partition.members.iter().filter(|member| member.port.starts_with("0x")).map(|member| {
+            MemberView {
+                guid: bare(&member.port).to_owned(),
+                index0: member.index0,
+                membership: Membership::of(member),
+            }
+        });
+        let everyone =
+            partition.members.iter().rfind(|member| ["all", "adapters"].contains(&member.port.as_str()));
+        Self {
+            ip_over_ib: partition.ipoib,
+            qos_conf: qos,
+            guids: detail.guids_data.then(|| named.collect()),
+            membership: everyone.map(Membership::of),
+            partition: partition.display_name,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct PortFilter {
+    sys_type: Option<SystemType>,
+}
+
+#[derive(Deserialize)]
+enum SystemType {
+    Computer,
+    Switch,
+    Router,
+}
+
+impl PortFilter {
+    pub fn node_kind(&self) -> v1::NodeKind {
+        match self.sys_type {
+            Some(SystemType::Computer) => v1::NodeKind::Adapter,
+            Some(SystemType::Switch) => v1::NodeKind::Switch,
+            Some(SystemType::Router) => v1::NodeKind::Router,
+            None => v1::NodeKind::Unspecified,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct PortView {
+    guid: String,
+    name: String,
+    #[serde(rename = "systemID")]
+    system_id: String,
+    lid: u32,
+    dname: String,
+    system_name: String,
+    physical_state: &'static str,
+    logical_state: &'static str,
+}
+
+impl PortView {
+    /// An adapter's port that was never reached has no known GUID, and is left out.
+    pub fn new(port: &v1::Port) -> Option<Self> {
+        let guid = if port.node_kind() == v1::NodeKind::Switch { &port.node_guid } else { &port.guid };
+        let host = port.node_display_name.split(' ').next().unwrap_or_default();
+        (!guid.is_empty()).then(|| Self {
+            guid: bare(guid).to_owned(),
+            name: format!("{}_{}", bare(guid), port.number),
+            system_id: bare(&port.node_guid).to_owned(),
+            lid: port.lid,
+            dname: format!("{}/{}", port.node_display_name, port.number),
+            system_name: host.to_owned(),
+            physical_state: match port.physical_state() {
+                v1::PhysicalState::LinkUp => "Link Up",
+                v1::PhysicalState::Disabled => "Disabled",
+                v1::PhysicalState::Sleep => "Sleep",
+                _ => "Polling",
+            },
+            logical_state: match port.state() {
+                v1::PortState::Active => "Active",
+                v1::PortState::Armed => "Armed",
+                v1::PortState::Init => "Initialize",
+                _ => "Down",
+            },
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! The flags and the output of the commands that change something.
+
+use anyhow::ensure;
+use weft_api::v1;
+use weft_mad::printable;
+
+use super::output::{self, count};
+use crate::Global;
+
+/// A plan for a terminal names this many writes and hosts. JSON has more.
+const LINES: usize = 40;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct DryRun {
+    /// Show what would be written, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Care {
+    /// Show what would be written, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Go ahead even if hosts would be cut off or renumbered
+    #[arg(long)]
+    pub force: bool,
+}
+
+/// For a call that waits: it fails unless the fabric shows the change, since a script may pull a cable next.
+pub fn report_change(global: &Global, change: &v1::Change, dry_run: bool) -> anyhow::Result<()> {
+    global.show(change, |change| describe_change(change, dry_run))?;
+    ensure!(
+        dry_run || change.applied || !change.changed,
+        "the change is stored, but the fabric does not show it yet; see `weft status`"
+    );
+    Ok(())
+}
+
+pub fn describe_change(change: &v1::Change, dry_run: bool) -> String {
+    let summary = printable(&change.summary);
+    let plan = change.plan.clone().unwrap_or_default();
+    if dry_run {
+        return format!("Dry run: {summary}\n{}", describe_plan(&plan));
+    }
+    let verdict = match (change.changed, change.applied) {
+        (false, _) => "Already so",
+        (true, true) => "Done",
+        (true, false) => "Stored",
+    };
+    let cost = change.sweep.as_ref().map(|sweep| format!(" ({})", output::sweep(sweep))).unwrap_or_default();
+    let lines = [format!("{verdict}: {summary}{cost}")].into_iter().chain(some("Cut off:", &plan.cut_off));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+pub fn describe_plan(plan: &v1::Plan) -> String {
+    let totals = [
+        (plan.port_writes, "port write"),
+        (plan.pkey_blocks, "P_Key block"),
+        (plan.lft_blocks, "forwarding block"),
+        (plan.lids_changed, "changed LID"),
+        (plan.links_reset, "link reset"),
+    ];
+    let lines = [format!("Plan: {}", output::list(totals.map(|(number, noun)| count(number, noun))))]
+        .into_iter()
+        .chain(some(" ", plan.steps.iter().map(|step| &step.description)))
+        .chain(some("Would cut off:", &plan.cut_off))
+        .chain(some("Problem:", plan.problems.iter().map(|problem| &problem.message)));
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn some<'a>(label: &str, lines: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let mut lines: Vec<_> =
+        lines.into_iter().take(LINES + 1).map(|line| format!("{label} {}", printable(line))).collect();
+    if let Some(last) = lines.get_mut(LINES) {
+        *last = format!("{label} and more, which --json lists");
+    }
+    lines
+}

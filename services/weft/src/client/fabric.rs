@@ -1,0 +1,195 @@
+//! The commands that list what is on the fabric.
+
+use anyhow::ensure;
+use weft_api::v1;
+
+use super::output::{self, list, reference, signalling, table, unless_zero, word};
+use super::{all_pages, connect, port};
+use crate::Global;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List switches, adapters and routers
+    #[command(after_help = "Examples:\n  weft nodes --kind switch\n  weft nodes leaf-3 --json")]
+    Nodes {
+        /// Only this node: a GUID, LID or description
+        node: Option<String>,
+        /// Only nodes of this kind
+        #[arg(long, conflicts_with = "node")]
+        kind: Option<Kind>,
+    },
+    /// List ports, with their states, links and settings
+    #[command(after_help = "Examples:\n  weft ports leaf-3\n  weft ports --configured")]
+    Ports {
+        /// Only the ports of this node: a GUID, LID or description
+        node: Option<String>,
+        /// Only the ports of nodes of this kind
+        #[arg(long)]
+        kind: Option<Kind>,
+        /// Only ports that are drained, or have other settings
+        #[arg(long)]
+        configured: bool,
+    },
+    /// List cables
+    Links,
+    /// Print the topology for other tools
+    #[command(
+        after_help = "Examples:\n  weft topology > fabric.topo\n  weft topology --format slurm > topology.conf\n  weft topology --format graphviz | dot -Tsvg > fabric.svg"
+    )]
+    Topology {
+        #[arg(long, default_value = "ibnetdiscover")]
+        format: Format,
+    },
+    /// Show the hops from one port to another
+    #[command(after_help = "Examples:\n  weft trace host-0 host-17\n  weft trace 12 345")]
+    Trace {
+        /// A GUID, LID or description
+        source: String,
+        /// A GUID, LID or description
+        destination: String,
+    },
+    /// List multicast groups, or the members of one
+    #[command(after_help = "Example:\n  weft groups ff12:401b:ffff::ffff:ffff")]
+    Groups {
+        /// The group whose members are to be listed
+        mgid: Option<String>,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Kind {
+    Adapter = v1::NodeKind::Adapter as isize,
+    Switch = v1::NodeKind::Switch as isize,
+    Router = v1::NodeKind::Router as isize,
+    Aggregation = v1::NodeKind::Aggregation as isize,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Ibnetdiscover = v1::TopologyFormat::Ibnetdiscover as isize,
+    Json = v1::TopologyFormat::Json as isize,
+    Graphviz = v1::TopologyFormat::Graphviz as isize,
+    Slurm = v1::TopologyFormat::Slurm as isize,
+}
+
+impl Command {
+    pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        let client = connect(global).await?;
+        match self {
+            Self::Nodes { node: Some(name), .. } => {
+                let found = client.fabric().get_node(v1::GetNodeRequest { name }).await?.into_inner();
+                global.show(&Vec::from_iter(found.node), |found| nodes(found))
+            }
+            Self::Nodes { node: None, kind } => {
+                let request =
+                    v1::ListNodesRequest { kind: kind.map_or(0, |kind| kind as i32), ..Default::default() };
+                global.show(&all_pages!(client.fabric(), list_nodes(request).nodes), |found| nodes(found))
+            }
+            Self::Ports { node, kind, configured } => {
+                let request = v1::ListPortsRequest {
+                    parent: node.unwrap_or_default(),
+                    node_kind: kind.map_or(0, |kind| kind as i32),
+                    configured_only: configured,
+                    ..Default::default()
+                };
+                global.show(&all_pages!(client.fabric(), list_ports(request).ports), |found| ports(found))
+            }
+            Self::Links => {
+                let found = all_pages!(client.fabric(), list_links(v1::ListLinksRequest::default()).links);
+                global.show(&found, |found| links(["Port", "Peer"], found))
+            }
+            Self::Topology { format } => {
+                let format = if global.json { Format::Json } else { format } as i32;
+                let mut pieces =
+                    client.fabric().export_topology(v1::ExportTopologyRequest { format }).await?.into_inner();
+                let mut text = String::new();
+                while let Some(piece) = pieces.message().await? {
+                    text.push_str(&piece.text);
+                }
+                global.print_file(&text)
+            }
+            Self::Trace { source, destination } => {
+                let route = client
+                    .fabric()
+                    .trace_route(v1::TraceRouteRequest { source, destination })
+                    .await?
+                    .into_inner();
+                global.show(&route, |route| links(["From", "To"], &route.hops))?;
+                ensure!(
+                    route.failure.is_empty(),
+                    "LID {} is not reached: {}",
+                    route.destination_lid,
+                    route.failure
+                );
+                Ok(())
+            }
+            Self::Groups { mgid: None } => {
+                let request = v1::ListMulticastGroupsRequest::default();
+                let found = all_pages!(client.multicast(), list_multicast_groups(request).multicast_groups);
+                global.show(&found, |found| groups(found))
+            }
+            Self::Groups { mgid: Some(parent) } => {
+                let request = v1::ListMulticastMembersRequest { parent, ..Default::default() };
+                let found = all_pages!(client.multicast(), list_multicast_members(request).multicast_members);
+                global.show(&found, |found| members(found))
+            }
+        }
+    }
+}
+
+fn nodes(nodes: &[v1::Node]) -> String {
+    let row = |node: &v1::Node| {
+        let ports = format!("{}/{}", node.active_port_count, node.port_count);
+        [node.guid.clone(), word(node.kind()), list(&node.lids), ports, node.display_name.clone()]
+    };
+    table(["GUID", "Kind", "LID", "Active", "Name"], nodes.iter().map(row))
+}
+
+fn ports(ports: &[v1::Port]) -> String {
+    let row = |port: &v1::Port| {
+        [
+            output::port_name(&port.node_display_name, &port.node_guid, port.number),
+            port.guid.clone(),
+            unless_zero(port.lid),
+            port::state(port),
+            signalling(port.width, &port.speed, port.rate_mbps),
+            unless_zero(if port.state() > v1::PortState::Down { port.mtu_bytes } else { 0 }),
+            reference(&port.peer),
+            port::settings(port),
+        ]
+    };
+    table(["Port", "GUID", "LID", "State", "Link", "MTU", "Peer", "Settings"], ports.iter().map(row))
+}
+
+fn links([one, other]: [&str; 2], links: &[v1::Link]) -> String {
+    let row = |link: &v1::Link| {
+        let signalling = signalling(link.width, &link.speed, link.rate_mbps);
+        [reference(&link.one), reference(&link.other), word(link.state()), signalling]
+    };
+    table([one, other, "State", "Link"], links.iter().map(row))
+}
+
+fn groups(groups: &[v1::MulticastGroup]) -> String {
+    let row = |group: &v1::MulticastGroup| {
+        [
+            group.mgid.clone(),
+            format!("{:#x}", group.mlid),
+            group.pkey.clone(),
+            group.mtu_bytes.to_string(),
+            output::gigabits(group.rate_mbps),
+            group.service_level.to_string(),
+            group.member_count.to_string(),
+        ]
+    };
+    table(["MGID", "MLID", "P_Key", "MTU", "Rate", "SL", "Members"], groups.iter().map(row))
+}
+
+fn members(members: &[v1::MulticastMember]) -> String {
+    const STATES: [(u32, &str); 4] =
+        [(1, "full"), (2, "non-member"), (4, "send-only"), (8, "send-only full")];
+    let row = |member: &v1::MulticastMember| {
+        let states = STATES.iter().filter(|(bit, _)| member.join_state & bit != 0).map(|(_, name)| name);
+        [member.guid.clone(), list(states), reference(&member.port)]
+    };
+    table(["GUID", "Joined as", "Port"], members.iter().map(row))
+}

@@ -1,0 +1,118 @@
+//! Text for people.
+
+use std::fmt::Display;
+use std::time::Duration;
+
+use comfy_table::Table;
+use comfy_table::presets::NOTHING;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+use weft_api::v1;
+use weft_mad::printable;
+
+/// Aligned columns without borders, so that `grep` and `sort` work on them.
+fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut table = Table::new();
+    table.load_style(NOTHING).add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let dashed = |row: [String; N]| row.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell });
+    columns([header.map(str::to_uppercase)].into_iter().chain(rows.into_iter().map(dashed)))
+}
+
+/// A label and a value on each line. Empty values are left out.
+pub fn fields<'a>(lines: impl IntoIterator<Item = (&'a str, String)>) -> String {
+    columns(
+        lines
+            .into_iter()
+            .filter(|(_, value)| !value.is_empty())
+            .map(|(label, value)| [label.to_owned(), value]),
+    )
+}
+
+/// An enumeration's value as JSON spells it.
+pub fn word(value: impl Serialize) -> String {
+    let word = serde_json::to_value(value).ok().and_then(|name| name.as_str().map(str::to_owned));
+    word.filter(|word| word != "unspecified").unwrap_or_default()
+}
+
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
+    match number.into() {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}{}", if noun.ends_with('h') { "es" } else { "s" }),
+    }
+}
+
+pub fn unless_zero(number: u32) -> String {
+    if number == 0 { String::new() } else { number.to_string() }
+}
+
+pub fn when(condition: bool, text: &str) -> String {
+    if condition { text.to_owned() } else { String::new() }
+}
+
+pub fn gigabits(megabits: u32) -> String {
+    format!("{} Gb/s", f64::from(megabits) / 1000.0)
+}
+
+pub fn signalling(width: u32, speed: &str, megabits: u32) -> String {
+    when(width != 0, &format!("{width}x {speed}, {}", gigabits(megabits)))
+}
+
+/// In the form in which commands take a port.
+pub fn port_name(node_name: &str, node_guid: &str, number: u32) -> String {
+    format!("{}/{number}", if node_name.is_empty() { node_guid } else { node_name })
+}
+
+pub fn reference(port: &Option<v1::PortReference>) -> String {
+    port.as_ref()
+        .map(|port| port_name(&port.node_display_name, &port.node_guid, port.number))
+        .unwrap_or_default()
+}
+
+pub fn sweep(sweep: &v1::Sweep) -> String {
+    let duration = sweep.duration.and_then(|duration| Duration::try_from(duration).ok()).unwrap_or_default();
+    format!("{}, {} in {duration:.1?}", count(sweep.smps, "SMP"), count(sweep.writes, "write"))
+}
+
+/// It draws on standard error, only if that is a terminal, and clears itself when dropped.
+pub struct Meter(ProgressBar);
+
+impl Meter {
+    pub fn new() -> Self {
+        let style = ProgressStyle::with_template("{msg:20} {wide_bar} {human_pos}/{human_len} SMPs");
+        Self(
+            ProgressBar::new(0)
+                .with_style(style.expect("a valid template"))
+                .with_finish(ProgressFinish::AndClear),
+        )
+    }
+
+    pub fn show(&self, progress: Option<&v1::Progress>) {
+        if let Some(progress) = progress {
+            self.0.set_length(progress.total);
+            self.0.set_position(progress.done);
+            self.0.set_message(printable(&progress.phase));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_stays_one_line_of_text() {
+        let rows = [["a\nb\x1b[2J".to_owned(), String::new()]];
+        assert_eq!(table(["Name", "LID"], rows), "NAME     LID\na b [2J  -");
+    }
+}
