@@ -2,7 +2,12 @@
 
 #![forbid(unsafe_code)]
 
+mod agent;
+mod client;
+mod config;
 mod global;
+mod serve;
+mod telemetry;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
@@ -30,6 +35,12 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Serve(serve::Command),
+    #[command(flatten)]
+    Agent(agent::Command),
+    #[command(flatten)]
+    Client(client::Command),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  weft completions bash > /etc/bash_completion.d/weft")]
     Completions { shell: clap_complete::Shell },
@@ -38,6 +49,9 @@ enum Command {
 impl Command {
     async fn run(self, global: &Global) -> anyhow::Result<()> {
         match self {
+            Self::Serve(command) => command.run(global).await,
+            Self::Agent(command) => command.run(global).await,
+            Self::Client(command) => command.run(global).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "weft", &mut script);
@@ -48,8 +62,8 @@ impl Command {
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, global } = Arguments::parse();
-    let outcome = tokio::runtime::Runtime::new().map_err(anyhow::Error::from).and_then(|runtime| {
+    let outcome = config::parse().and_then(|Arguments { command, global }| {
+        let runtime = tokio::runtime::Runtime::new()?;
         let outcome = runtime.block_on(command.run(&global));
         // A routing run that nobody awaits any more must not hold up the exit.
         runtime.shutdown_background();

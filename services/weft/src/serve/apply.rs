@@ -1,0 +1,50 @@
+//! `weft apply`: sends the policy of files and flags to the running cluster.
+
+use anyhow::{anyhow, ensure};
+use weft_api::{Client, v1};
+use weft_fabric::Policy;
+
+use crate::Global;
+use crate::client::describe_change;
+use crate::config::{FileArgs, PolicyArgs};
+
+#[derive(clap::Args)]
+pub struct Apply {
+    #[command(flatten)]
+    file: FileArgs,
+    /// Show what would change and what would be written, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Go ahead even if hosts would be cut off
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+impl Apply {
+    pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        let mut configured = self.policy.load()?;
+        let mut subnet = Client::new(global.connect().await?).subnet();
+        // Whoever gives one flag does not mean to drop the M_Key and the LMC.
+        if self.file.config.is_none() {
+            let stored = subnet.reveal_policy(v1::RevealPolicyRequest::default()).await?.into_inner();
+            // The parser's own message may quote a key.
+            let stored: Policy = serde_json::from_str(&stored.policy_json)
+                .map_err(|_| anyhow!("the stored policy cannot be read; use the server's version of weft"))?;
+            configured = self.policy.load_over(stored)?;
+        }
+        configured.warnings().for_each(|warning| eprintln!("weft: {warning}"));
+
+        let policy_json = serde_json::to_string(&configured.policy)?;
+        let request = v1::ApplyPolicyRequest { policy_json, validate_only: self.dry_run, force: self.force };
+        let response = subnet.apply_policy(request).await?.into_inner();
+        let change = response.change.clone().unwrap_or_default();
+        global.show(&response, |_| describe_change(&change, self.dry_run))?;
+        ensure!(
+            self.dry_run || change.applied || !change.changed,
+            "the policy is stored, but the fabric does not show all of it; see `weft status`"
+        );
+        Ok(())
+    }
+}
