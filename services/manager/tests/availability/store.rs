@@ -1,0 +1,84 @@
+//! The store fails, or loses what it held.
+
+use std::time::Duration;
+
+use tokio::time::sleep;
+use weft_manager::Role;
+
+use crate::cluster::{Cluster, LEASE};
+
+#[tokio::test(start_paused = true)]
+async fn a_cluster_at_rest_writes_nothing_to_the_store() {
+    let cluster = Cluster::pair().await;
+    let revision = cluster.store.revision();
+    sleep(Duration::from_secs(60)).await;
+    assert_eq!((cluster.store.revision(), cluster.sim.counts().sets), (revision, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_store_the_master_answers_hosts_and_writes_nothing() {
+    let cluster = Cluster::pair().await;
+    let epoch = cluster.status("a").leader.unwrap().epoch;
+    cluster.store.set_running(false);
+    sleep(LEASE).await;
+    cluster.sim.pull(cluster.sim.cable("leaf-1", "spine-0"));
+    sleep(3 * LEASE).await;
+    assert!(cluster.resolves("host-2").await && !cluster.join("host-2").await);
+    assert_eq!((cluster.role("a"), cluster.sim.counts().sets), (Role::Fenced, 0));
+    assert!(!cluster.status("a").is_store_reachable());
+
+    cluster.store.set_running(true);
+    assert_eq!(cluster.settle().await, "a");
+    assert_eq!(cluster.status("a").leader.unwrap().epoch, epoch);
+    assert!(cluster.status("a").is_store_reachable());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_master_cut_off_from_the_store_answers_until_hosts_are_pointed_away() {
+    let cluster = Cluster::pair().await;
+    cluster.store_of("a").set_reachable(false);
+    for _ in 0..100 {
+        assert!(cluster.resolves("host-5").await);
+        sleep(LEASE / 30).await;
+    }
+    assert!(cluster.status("b").serving);
+    cluster.store_of("a").set_reachable(true);
+    assert_eq!((cluster.settle().await.as_str(), cluster.role("a")), ("b", Role::Standby));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_key_that_vanishes_under_an_unknowing_master_is_outwaited() {
+    for is_wiped in [false, true] {
+        let cluster = Cluster::pair().await;
+        let lids = cluster.lids();
+        cluster.store_of("a").set_reachable(false);
+        if is_wiped {
+            cluster.store.wipe();
+        } else {
+            cluster.store.delete_master_key();
+        }
+        assert!(cluster.until_serving("b").await >= LEASE);
+        cluster.store_of("a").set_reachable(true);
+        assert_eq!((cluster.settle().await.as_str(), cluster.lids()), ("b", lids));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_snapshot_renumbers_no_running_host() {
+    let cluster = Cluster::pair().await;
+    let snapshot = cluster.store.snapshot();
+    let (change, guid) =
+        (weft_manager::Change { wait: true, force: true, ..Default::default() }, cluster.guid("host-9"));
+    let pinned = cluster.manager("a").change_policy(change, move |policy, _| {
+        policy.pinned_lids.insert(guid, weft_mad::Lid(900));
+        Ok(())
+    });
+    pinned.await.unwrap();
+    let lids = cluster.lids();
+    assert_eq!(lids[&guid].base.0, 900);
+
+    cluster.store.rewind(&snapshot);
+    cluster.settle().await;
+    assert_eq!(cluster.lids(), lids);
+    assert_eq!(weft_store::load(&cluster.store).await.unwrap().lids[&guid.into()], lids[&guid]);
+}
