@@ -71,7 +71,7 @@ pub fn analyse(input: &Input) -> Result<Analysis, Violation> {
 }
 
 /// The routes to `hosts` must arrive.
-pub fn permutation_bandwidth(network: &Network, tables: &Tables, hosts: &[Target]) -> f64 {
+fn permutation_bandwidth(network: &Network, tables: &Tables, hosts: &[Target]) -> f64 {
     if hosts.is_empty() {
         return 1.0;
     }
@@ -85,10 +85,10 @@ pub fn permutation_bandwidth(network: &Network, tables: &Tables, hosts: &[Target
         for (source, partner) in hosts.iter().zip(&partners) {
             let (start, mut at) = (crossed.len(), source.home);
             while at != partner.home {
-                let exit = graph.channel_at(at, tables.get(at, partner.lid));
-                flows[exit as usize] += 1;
-                crossed.push(exit as usize);
-                at = graph.channel(exit).to;
+                let step = graph.step_at(at, tables.get(at, partner.lid));
+                flows[step.channel as usize] += 1;
+                crossed.push(step.channel as usize);
+                at = step.to;
             }
             ends.push(start..crossed.len());
         }

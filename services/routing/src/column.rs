@@ -2,7 +2,7 @@
 
 use weft_mad::Lid;
 
-use crate::graph::{Graph, NONE};
+use crate::graph::{Graph, NONE, Step};
 use crate::network::{Network, Target, Traffic};
 use crate::tables::Tables;
 
@@ -12,8 +12,8 @@ const LOST: u32 = u32::MAX - 2;
 
 /// Made once and reused for many LIDs.
 pub struct Column {
-    /// By switch: the channel that it forwards on, or `NONE`.
-    pub exits: Vec<u32>,
+    /// By switch.
+    pub steps: Vec<Step>,
     /// The switches whose packets arrive, each after its next hop.
     pub order: Vec<u32>,
     /// One switch of each forwarding loop.
@@ -22,12 +22,15 @@ pub struct Column {
     pub traffic: Vec<Traffic>,
     hops: Vec<u32>,
     path: Vec<u32>,
+    /// Every switch, in the order that suited the LID traced before.
+    visits: Vec<u32>,
 }
 
 impl Column {
     pub fn new(graph: &Graph) -> Self {
         Self {
-            exits: vec![NONE; graph.len()],
+            steps: vec![Step::NOWHERE; graph.len()],
+            visits: graph.switches().collect(),
             order: Vec::new(),
             loops: Vec::new(),
             traffic: vec![Traffic::default(); graph.len()],
@@ -37,66 +40,89 @@ impl Column {
     }
 
     pub fn read(&mut self, graph: &Graph, tables: &Tables, lid: Lid) {
-        for ((exit, row), switch) in self.exits.iter_mut().zip(&tables.rows).zip(0..) {
-            *exit = graph.channel_at(switch, row[lid.index()]);
+        for ((step, row), switch) in self.steps.iter_mut().zip(&tables.rows).zip(0..) {
+            *step = graph.step_at(switch, row[usize::from(lid.0)]);
         }
     }
 
     /// Reads the routes to `target`, and finds out which of them arrive.
     pub fn follow(&mut self, graph: &Graph, tables: &Tables, target: &Target) {
         self.read(graph, tables, target.lid);
-        let delivers = tables.get(target.home, target.lid) == target.port.0;
-        self.trace(graph, delivers.then_some(target.home));
+        self.trace(tables.delivering(target));
     }
 
-    /// Finds out which of `exits` lead to `home`.
-    pub fn trace(&mut self, graph: &Graph, home: Option<u32>) {
+    /// Finds out which of `steps` lead to `home`.
+    ///
+    /// Neighbouring LIDs have much the same tree. In the order of the last one, a switch nearly always finds its
+    /// next hop done, and the processor predicts that.
+    pub fn trace(&mut self, home: Option<u32>) {
         self.start(home);
-        for start in graph.switches() {
-            let mut at = start;
-            while self.hops[at as usize] == UNSEEN {
-                let exit = self.exits[at as usize];
-                if exit == NONE {
-                    self.hops[at as usize] = LOST;
-                    break;
+        let visits = std::mem::take(&mut self.visits);
+        for &start in &visits {
+            let next = self.hops.get(self.steps[start as usize].to as usize).copied().unwrap_or(UNSEEN);
+            match self.hops[start as usize] {
+                UNSEEN if next < LOST => {
+                    self.hops[start as usize] = next + 1;
+                    self.order.push(start);
                 }
-                self.hops[at as usize] = ON_PATH;
-                self.path.push(at);
-                at = graph.channel(exit).to;
+                UNSEEN => self.walk(start),
+                _ => {}
             }
-            let mut hops = self.hops[at as usize];
-            if hops == ON_PATH {
-                self.loops.push(at);
-                hops = LOST;
-            }
-            while let Some(switch) = self.path.pop() {
-                if hops != LOST {
-                    hops += 1;
-                    self.order.push(switch);
-                }
-                self.hops[switch as usize] = hops;
-            }
+        }
+        self.visits = visits;
+        if self.is_whole() {
+            self.visits.copy_from_slice(&self.order);
         }
     }
 
-    /// Counts no switch but `home` as arriving, and leaves the other `exits` as they are.
+    fn walk(&mut self, mut at: u32) {
+        while self.hops[at as usize] == UNSEEN {
+            let next = self.steps[at as usize].to;
+            if next == NONE {
+                self.hops[at as usize] = LOST;
+                break;
+            }
+            self.hops[at as usize] = ON_PATH;
+            self.path.push(at);
+            at = next;
+        }
+        let mut hops = self.hops[at as usize];
+        if hops == ON_PATH {
+            self.loops.push(at);
+            hops = LOST;
+        }
+        while let Some(switch) = self.path.pop() {
+            if hops != LOST {
+                hops += 1;
+                self.order.push(switch);
+            }
+            self.hops[switch as usize] = hops;
+        }
+    }
+
+    /// Counts no switch but `home` as arriving, and leaves the other `steps` as they are.
     pub fn start(&mut self, home: Option<u32>) {
         self.hops.fill(UNSEEN);
         self.order.clear();
         self.loops.clear();
         if let Some(home) = home {
-            (self.hops[home as usize], self.exits[home as usize]) = (0, NONE);
+            (self.hops[home as usize], self.steps[home as usize]) = (0, Step::NOWHERE);
             self.order.push(home);
         }
     }
 
-    /// Routes the switch that `exit` leaves to one whose packets arrive.
+    /// Routes `switch` to one whose packets arrive.
     #[inline]
-    pub fn attach(&mut self, graph: &Graph, exit: u32) {
-        let channel = graph.channel(exit);
-        self.exits[channel.from as usize] = exit;
-        self.hops[channel.from as usize] = self.hops[channel.to as usize] + 1;
-        self.order.push(channel.from);
+    pub fn attach(&mut self, switch: u32, step: Step) {
+        self.steps[switch as usize] = step;
+        self.hops[switch as usize] = self.hops[step.to as usize] + 1;
+        self.order.push(switch);
+    }
+
+    /// The channel that `switch` forwards on, or `NONE`.
+    #[inline]
+    pub fn exit(&self, switch: u32) -> u32 {
+        self.steps[switch as usize].channel
     }
 
     /// `None` if packets from `switch` do not arrive.
@@ -106,28 +132,59 @@ impl Column {
     }
 
     pub fn is_whole(&self) -> bool {
-        self.order.len() == self.exits.len()
+        self.order.len() == self.steps.len()
     }
 
     /// The channels from `switch` on. Its packets must arrive.
-    pub fn path<'a>(&'a self, graph: &'a Graph, switch: u32) -> impl Iterator<Item = u32> + 'a {
-        let exit = |switch: u32| Some(self.exits[switch as usize]).filter(|&exit| exit != NONE);
-        std::iter::successors(exit(switch), move |&channel| exit(graph.channel(channel).to))
+    pub fn path(&self, switch: u32) -> impl Iterator<Item = u32> {
+        let step = |switch: u32| Some(self.steps[switch as usize]).filter(|step| step.to != NONE);
+        std::iter::successors(step(switch), move |last| step(last.to)).map(|step| step.channel)
     }
 
-    /// Sends from every source whose packets arrive, and calls `cross` with each channel that carries something,
+    /// Sends from every source whose packets arrive, and calls `cross` with each step that carries something,
     /// the channel after it (or `NONE`), and the number of hosts that send over it.
     #[inline]
-    pub fn carry(&mut self, network: &Network, mut cross: impl FnMut(u32, u32, u32)) {
+    pub fn carry(&mut self, network: &Network, mut cross: impl FnMut(Step, u32, u32)) {
         self.traffic.copy_from_slice(&network.sources);
         for &switch in self.order.iter().skip(1).rev() {
             let traffic = self.traffic[switch as usize];
             if traffic.live {
-                let exit = self.exits[switch as usize];
-                let next = network.graph.channel(exit).to as usize;
+                let step = self.steps[switch as usize];
+                let next = step.to as usize;
                 self.traffic[next] = Traffic { hosts: self.traffic[next].hosts + traffic.hosts, live: true };
-                cross(exit, self.exits[next], traffic.hosts);
+                cross(step, self.steps[next].channel, traffic.hosts);
             }
         }
+    }
+}
+
+/// The columns of a few neighbouring LIDs. Reading them together touches each switch's table once, which is
+/// several times faster.
+pub struct Tile {
+    first: Option<usize>,
+    /// By LID, then switch.
+    steps: Vec<Step>,
+}
+
+impl Tile {
+    const LIDS: usize = 16;
+
+    pub fn new(graph: &Graph) -> Self {
+        Self { first: None, steps: vec![Step::NOWHERE; Self::LIDS * graph.len()] }
+    }
+
+    /// As `Column::follow`, for tables that do not change between calls.
+    pub fn follow(&mut self, graph: &Graph, tables: &Tables, target: &Target, column: &mut Column) {
+        let slot = target.lid.index() % Self::LIDS;
+        let first = target.lid.index() - slot;
+        if self.first.replace(first) != Some(first) {
+            for (row, switch) in tables.rows.iter().zip(0..) {
+                for (slot, &port) in row[first..first + Self::LIDS].iter().enumerate() {
+                    self.steps[slot * graph.len() + switch as usize] = graph.step_at(switch, port);
+                }
+            }
+        }
+        column.steps.copy_from_slice(&self.steps[slot * graph.len()..][..graph.len()]);
+        column.trace(tables.delivering(target));
     }
 }

@@ -1,7 +1,7 @@
 //! The channel dependency graph. A packet that turns from one channel into another holds a buffer of the first
 //! while it waits for the second, so traffic can deadlock exactly when such turns form a cycle.
 
-use crate::graph::{Graph, NONE};
+use crate::graph::{Graph, NONE, Step};
 
 /// A set of turns, as numbered by `Graph::turn`.
 #[derive(Clone)]
@@ -55,7 +55,7 @@ impl Turns {
             place[at as usize] = walk.len() as u32;
             walk.push(at);
             let entries = graph.links(graph.channel(at).from).iter().map(|link| link.back);
-            let mut feeders = entries.filter(|&entry| self.contains(graph.turn(entry, at)));
+            let mut feeders = entries.filter(|&entry| self.contains(graph.turn(graph.step(entry), at)));
             at = feeders.find(|&entry| waiting[entry as usize] > 0).unwrap_or(at);
         }
         Err(walk.drain(place[at as usize] as usize..).rev().collect())
@@ -85,12 +85,17 @@ impl<'a> Dependencies<'a> {
         Self { graph, users, refused: Turns::new(graph), position, visited: vec![false; order.len()], effort }
     }
 
+    #[inline]
+    fn turn(&self, channel: u32, onward: u32) -> usize {
+        self.graph.turn(self.graph.step(channel), onward)
+    }
+
     /// Whether `admit` is already known to fail.
     #[inline]
     pub fn refuses(&self, channel: u32, onward: u32) -> bool {
         onward != NONE
             && self.position[channel as usize] > self.position[onward as usize]
-            && (self.effort == 0 || self.refused.contains(self.graph.turn(channel, onward)))
+            && (self.effort == 0 || self.refused.contains(self.turn(channel, onward)))
     }
 
     /// Adds a user of the turn unless that closes a cycle. `onward` is `NONE` where the packet is delivered.
@@ -98,7 +103,7 @@ impl<'a> Dependencies<'a> {
         if onward == NONE {
             return true;
         }
-        let turn = self.graph.turn(channel, onward);
+        let turn = self.turn(channel, onward);
         let fits = self.position[channel as usize] < self.position[onward as usize]
             || !self.refuses(channel, onward) && self.reorder(channel, onward);
         if fits {
@@ -111,7 +116,8 @@ impl<'a> Dependencies<'a> {
 
     pub fn release(&mut self, channel: u32, onward: u32) {
         if onward != NONE {
-            self.users[self.graph.turn(channel, onward)] -= 1;
+            let turn = self.turn(channel, onward);
+            self.users[turn] -= 1;
         }
     }
 
@@ -127,7 +133,10 @@ impl<'a> Dependencies<'a> {
         let followers = |at: u32| graph.exits(graph.channel(at).to).zip(at as usize * graph.degree..);
         let Some(after) = self.search(onward, channel, low..=high, followers) else { return false };
         let leaders = |at: u32| {
-            graph.links(graph.channel(at).from).iter().map(move |link| (link.back, graph.turn(link.back, at)))
+            graph
+                .links(graph.channel(at).from)
+                .iter()
+                .map(move |link| (link.back, graph.turn(Step { channel: link.back, to: link.from }, at)))
         };
         let Some(before) = self.search(channel, onward, low..=high, leaders) else { return false };
         let moved = || before.iter().chain(&after);

@@ -23,6 +23,17 @@ pub struct Channel {
     pub port: PortNumber,
 }
 
+/// Where a switch sends a packet.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Step {
+    pub channel: u32,
+    pub to: u32,
+}
+
+impl Step {
+    pub const NOWHERE: Self = Self { channel: NONE, to: NONE };
+}
+
 /// One connected set of switches, numbered in order of GUID. A switch's channels are numbered consecutively.
 #[derive(Debug)]
 pub struct Graph {
@@ -32,7 +43,9 @@ pub struct Graph {
     pub degree: usize,
     by_node: Vec<u32>,
     first_channel: Vec<u32>,
-    by_port: Vec<u32>,
+    /// By channel, and small enough to stay in the cache.
+    ports: Vec<u8>,
+    by_port: Vec<Step>,
     port_stride: usize,
 }
 
@@ -75,7 +88,12 @@ impl Graph {
                 Channel { from, to, back: by_port[slot(far)], port: near.number };
         }
         let degree = first_channel.windows(2).map(|pair| (pair[1] - pair[0]) as usize).max().unwrap_or(0);
-        Self { nodes, channels, degree, by_node, first_channel, by_port, port_stride }
+        let ports = channels.iter().map(|channel| channel.port.0).collect();
+        let step = |channel: u32| {
+            channels.get(channel as usize).map_or(Step::NOWHERE, |link| Step { channel, to: link.to })
+        };
+        let by_port = by_port.into_iter().map(step).collect();
+        Self { nodes, channels, degree, by_node, first_channel, ports, by_port, port_stride }
     }
 
     pub fn len(&self) -> usize {
@@ -107,10 +125,21 @@ impl Graph {
         &self.channels[exits.start as usize..exits.end as usize]
     }
 
-    /// The channel that a table entry stands for, or `NONE`.
+    /// What a table entry stands for.
     #[inline]
-    pub fn channel_at(&self, switch: u32, port: u8) -> u32 {
+    pub fn step_at(&self, switch: u32, port: u8) -> Step {
         self.by_port[switch as usize * self.port_stride + usize::from(port).min(self.port_stride - 1)]
+    }
+
+    #[inline]
+    pub fn step(&self, channel: u32) -> Step {
+        Step { channel, to: self.channel(channel).to }
+    }
+
+    /// The table entry for `channel`; no route for `NONE`.
+    #[inline]
+    pub fn entry(&self, channel: u32) -> u8 {
+        self.ports.get(channel as usize).copied().unwrap_or(PortNumber::NO_ROUTE.0)
     }
 
     pub fn port(&self, channel: u32) -> PortId {
@@ -118,11 +147,10 @@ impl Graph {
         self.nodes[channel.from as usize].port(channel.port)
     }
 
-    /// Numbers the step from `channel` to `onward`, which leaves the switch where `channel` ends.
+    /// Numbers the turn from `step` into the channel `onward`.
     #[inline]
-    pub fn turn(&self, channel: u32, onward: u32) -> usize {
-        channel as usize * self.degree
-            + (onward - self.first_channel[self.channel(channel).to as usize]) as usize
+    pub fn turn(&self, step: Step, onward: u32) -> usize {
+        step.channel as usize * self.degree + (onward - self.first_channel[step.to as usize]) as usize
     }
 
     pub fn turn_count(&self) -> usize {

@@ -3,7 +3,7 @@
 use weft_mad::Lid;
 
 use crate::column::Column;
-use crate::graph::NONE;
+use crate::graph::{NONE, Step};
 use crate::network::{Network, Target};
 use crate::tables::Tables;
 
@@ -46,7 +46,7 @@ impl Loads {
     /// Returns what the column's flows cost, before they were added.
     pub fn add(&mut self, network: &Network, column: &mut Column) -> u64 {
         let mut total = 0;
-        column.carry(network, |channel, _, hosts| {
+        column.carry(network, |Step { channel, .. }, _, hosts| {
             total += self.cost(channel) * u64::from(hosts);
             self.add_paths(channel, hosts);
         });
@@ -56,7 +56,7 @@ impl Loads {
     /// Returns what the column's flows would cost to add again.
     pub fn remove(&mut self, network: &Network, column: &mut Column) -> u64 {
         let mut total = 0;
-        column.carry(network, |channel, _, hosts| {
+        column.carry(network, |Step { channel, .. }, _, hosts| {
             self.paths[channel as usize] -= u64::from(hosts);
             total += self.cost(channel) * u64::from(hosts);
         });
@@ -76,7 +76,7 @@ impl Loads {
         let siblings = (1..=target.offset.min(SIBLINGS)).map(|back| Lid(target.lid.0 - u16::from(back)));
         let taken: Vec<u32> = siblings
             .flat_map(|lid| {
-                graph.switches().map(move |switch| graph.channel_at(switch, tables.get(switch, lid)))
+                graph.switches().map(move |switch| graph.step_at(switch, tables.get(switch, lid)).channel)
             })
             .filter(|&channel| channel != NONE)
             .collect();

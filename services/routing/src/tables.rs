@@ -7,7 +7,7 @@ use weft_fabric::{Fabric, NodeId};
 use weft_mad::{Lid, LinearBlock, PortNumber};
 
 use crate::column::Column;
-use crate::graph::NONE;
+use crate::graph::{Graph, Step};
 use crate::network::{Network, Target};
 use crate::{Routing, Summary};
 
@@ -38,7 +38,7 @@ impl<'a> Tables<'a> {
 
     #[inline]
     pub fn get(&self, switch: u32, lid: Lid) -> u8 {
-        self.rows[switch as usize][lid.index()]
+        self.rows[switch as usize][usize::from(lid.0)]
     }
 
     /// Whether that was a change.
@@ -46,18 +46,33 @@ impl<'a> Tables<'a> {
     pub fn set(&mut self, switch: u32, lid: Lid, port: u8) -> bool {
         let differs = self.get(switch, lid) != port;
         if differs {
-            self.rows[switch as usize].to_mut()[lid.index()] = port;
+            self.rows[switch as usize].to_mut()[usize::from(lid.0)] = port;
         }
         differs
     }
 
-    /// Takes the routes to `target` from `exits`, and counts the changes.
-    pub fn store(&mut self, network: &Network, target: &Target, exits: &[u32]) -> usize {
-        let mut changes = usize::from(self.set(target.home, target.lid, target.port.0));
-        for (&exit, switch) in exits.iter().zip(0..).filter(|&(&exit, _)| exit != NONE) {
-            changes += usize::from(self.set(switch, target.lid, network.graph.channel(exit).port.0));
+    /// The switch of `target`, if that hands it its packets.
+    pub fn delivering(&self, target: &Target) -> Option<u32> {
+        (self.get(target.home, target.lid) == target.port.0).then_some(target.home)
+    }
+
+    /// Takes the routes to `target`, and counts the changes.
+    pub fn store(&mut self, graph: &Graph, target: &Target, steps: &[Step]) -> usize {
+        let entries = entries_for(graph, target, steps).zip(0..);
+        entries.filter(|&(entry, switch)| self.set(switch, target.lid, entry)).count()
+    }
+
+    /// Takes all of `batch`, touching each table once, and empties it.
+    pub fn store_batch(&mut self, batch: &mut Batch) {
+        let switches = self.rows.len();
+        for (switch, row) in self.rows.iter_mut().enumerate() {
+            let row = row.to_mut();
+            for (index, &lid) in batch.lids.iter().enumerate() {
+                row[lid] = batch.entries[index * switches + switch];
+            }
         }
-        changes
+        batch.lids.clear();
+        batch.entries.clear();
     }
 
     /// Takes over what the switches hold for absent ports, less any loop that recabling has made of it.
@@ -71,7 +86,7 @@ impl<'a> Tables<'a> {
         let mut column = Column::new(&network.graph);
         for &lid in &network.absent {
             column.read(&network.graph, self, lid);
-            column.trace(&network.graph, None);
+            column.trace(None);
             for &switch in &column.loops {
                 self.set(switch, lid, NO_ROUTE);
             }
@@ -87,6 +102,33 @@ impl<'a> Tables<'a> {
         }
         Routing { tables, top: network.top, summary }
     }
+}
+
+/// Routes that wait to be stored together.
+#[derive(Default)]
+pub struct Batch {
+    lids: Vec<usize>,
+    /// By LID, then switch.
+    entries: Vec<u8>,
+}
+
+impl Batch {
+    pub fn push(&mut self, graph: &Graph, target: &Target, steps: &[Step]) {
+        self.lids.push(target.lid.index());
+        self.entries.extend(entries_for(graph, target, steps));
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.lids.len() >= LinearBlock::LIDS
+    }
+}
+
+fn entries_for(graph: &Graph, target: &Target, steps: &[Step]) -> impl Iterator<Item = u8> {
+    let (home, port) = (target.home as usize, target.port.0);
+    steps
+        .iter()
+        .enumerate()
+        .map(move |(switch, step)| if switch == home { port } else { graph.entry(step.channel) })
 }
 
 fn length(network: &Network) -> usize {

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use weft_fabric::policy::{EngineName, RoutingPolicy};
 use weft_mad::Lid;
 
-use crate::column::Column;
+use crate::column::{Column, Tile};
 use crate::dependencies::Turns;
 use crate::graph::NONE;
 use crate::network::{Kind, Network, Target};
@@ -46,7 +46,6 @@ pub struct Survey {
 
 impl Survey {
     pub fn of(network: &Network, tables: &Tables, targets: &[Target]) -> Self {
-        // Neighbouring LIDs share cache lines.
         let mut targets = targets.to_vec();
         targets.sort_unstable_by_key(|target| target.lid);
         let share = targets.len().div_ceil(2 * rayon::current_num_threads()).max(256);
@@ -58,9 +57,9 @@ impl Survey {
         let graph = &network.graph;
         let (mut broken, mut turns, mut paths) =
             (Vec::new(), Turns::new(graph), vec![0; graph.channels.len()]);
-        let mut column = Column::new(graph);
+        let (mut column, mut tile) = (Column::new(graph), Tile::new(graph));
         for target in targets {
-            column.follow(graph, tables, target);
+            tile.follow(graph, tables, target, &mut column);
             if !column.is_whole() {
                 // Switches do not talk to each other.
                 let must_arrive = |&switch: &u32| {
@@ -73,10 +72,10 @@ impl Survey {
             }
             if target.kind != Kind::Switch {
                 let counts = u64::from(target.kind == Kind::Host && target.offset == 0);
-                column.carry(network, |channel, onward, hosts| {
-                    paths[channel as usize] += counts * u64::from(hosts);
+                column.carry(network, |step, onward, hosts| {
+                    paths[step.channel as usize] += counts * u64::from(hosts);
                     if onward != NONE {
-                        turns.insert(graph.turn(channel, onward));
+                        turns.insert(graph.turn(step, onward));
                     }
                 });
             }

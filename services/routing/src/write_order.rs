@@ -171,13 +171,13 @@ impl<'a> Change<'a> {
     fn arrives(&self, mut switch: u32, slot: usize) -> bool {
         for _ in 0..self.graph.len().min(64) {
             let port = self.old[switch as usize][slot];
-            match self.graph.channel_at(switch, port) {
+            match self.graph.step_at(switch, port).to {
                 NONE => {
                     let ports = &self.fabric.node(self.graph.nodes[switch as usize]).ports;
                     let is_cabled = ports.get(usize::from(port)).is_some_and(|port| port.peer.is_some());
                     return port == self.new[switch as usize][slot] && (port == 0 || is_cabled);
                 }
-                channel => switch = self.graph.channel(channel).to,
+                next => switch = next,
             }
         }
         false
@@ -217,10 +217,8 @@ impl<'a> Change<'a> {
                     stack.push((switch, true));
                     let old = (self.holds[index] != Holds::New).then_some(self.old[index][slot]);
                     let new = (self.holds[index] != Holds::Old).then_some(self.new[index][slot]);
-                    let exits = old.into_iter().chain(new).map(|port| self.graph.channel_at(switch, port));
-                    stack.extend(
-                        exits.filter(|&exit| exit != NONE).map(|exit| (self.graph.channel(exit).to, false)),
-                    );
+                    let nexts = old.into_iter().chain(new).map(|port| self.graph.step_at(switch, port).to);
+                    stack.extend(nexts.filter(|&next| next != NONE).map(|next| (next, false)));
                 }
             }
         }

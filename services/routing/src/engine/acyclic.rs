@@ -46,14 +46,14 @@ pub fn route(network: &Network, root: u32) -> Tables<'static> {
                     search.grow(loads, target.home, &mut column);
                 });
                 loads.add(network, &mut column);
-                tables.store(network, target, &column.exits);
+                tables.store(graph, target, &column.steps);
             }
         }
     }
     for targets in network.other_targets().chunk_by(|one, other| one.home == other.home) {
         search.grow(&loads, targets[0].home, &mut column);
         for target in targets {
-            tables.store(network, target, &column.exits);
+            tables.store(graph, target, &column.steps);
         }
     }
     tables
@@ -96,7 +96,7 @@ impl<'a> Search<'a> {
             let exits: Vec<u32> = graph.exits(switch).filter(in_tree).collect();
             for &entry in &exits {
                 for &exit in exits.iter().filter(|&&exit| exit != entry) {
-                    turns.insert(graph.turn(graph.channel(entry).back, exit));
+                    turns.insert(graph.turn(graph.step(graph.channel(entry).back), exit));
                 }
             }
         }
@@ -111,12 +111,12 @@ impl<'a> Search<'a> {
     }
 
     fn onward(&self, column: &Column, exit: u32) -> u32 {
-        column.exits[self.graph.channel(exit).to as usize]
+        column.exit(self.graph.channel(exit).to)
     }
 
     fn release(&mut self, column: &Column) {
         for &switch in &column.order[1..] {
-            let exit = column.exits[switch as usize];
+            let exit = column.exit(switch);
             self.dependencies.release(exit, self.onward(column, exit));
         }
     }
@@ -159,7 +159,7 @@ impl<'a> Search<'a> {
         if admitted {
             let link = self.graph.channel(exit);
             self.totals[link.from as usize] = self.totals[link.to as usize] + loads.cost(exit);
-            column.attach(self.graph, exit);
+            column.attach(link.from, self.graph.step(exit));
         }
         admitted
     }

@@ -8,10 +8,10 @@ use rayon::prelude::*;
 
 use super::choices::Choices;
 use crate::column::Column;
-use crate::graph::NONE;
+use crate::graph::{NONE, Step};
 use crate::load::Loads;
-use crate::network::{Network, Target};
-use crate::tables::Tables;
+use crate::network::{Kind, Network, Target};
+use crate::tables::{Batch, Tables};
 
 /// How many exits the improving passes may weigh in all. A count, so that the tables do not depend on a clock.
 const EFFORT: usize = 400_000_000;
@@ -20,36 +20,43 @@ const MOST_PASSES: usize = 12;
 const NEGLIGIBLE: u64 = 5000;
 
 pub fn route(network: &Network, ranks: &[u32]) -> Tables<'static> {
-    let mut tables = Tables::empty(network);
-    let mut column = Column::new(&network.graph);
-    let layers = network.host_layers();
+    let graph = &network.graph;
+    let (mut tables, mut column, mut batch) = (Tables::empty(network), Column::new(graph), Batch::default());
+    let mut layers = network.host_layers();
+    let effort = EFFORT / layers.len().max(1);
+    layers.resize(layers.len().max(1), Vec::new());
+    let mut others = network.other_targets();
     for layer in &layers {
+        // The LIDs that need no balance go along with the first layer, and share its choices.
+        let mut all = [layer.as_slice(), &std::mem::take(&mut others)].concat();
+        all.sort_unstable();
         let (mut loads, mut trunks) = (Loads::new(network), Trunks::new(network));
-        for_each_home(network, ranks, layer, |choices, targets| {
-            let transit = transit(network, choices);
+        for_each_home(network, ranks, &all, |choices, targets| {
+            let mut transit_here = None;
             for target in targets {
-                loads.apart_from_siblings(network, &tables, target, |loads| {
-                    trunks.grow(choices, &transit, loads, target, &mut column);
-                });
-                loads.add(network, &mut column);
-                tables.store(network, target, &column.exits);
+                if target.kind == Kind::Host {
+                    let transit = transit_here.get_or_insert_with(|| transit(network, choices));
+                    loads.apart_from_siblings(network, &tables, target, |loads| {
+                        trunks.grow(choices, transit, loads, target, &mut column);
+                    });
+                    loads.add(network, &mut column);
+                } else {
+                    for &switch in &choices.order[1..] {
+                        column.steps[switch as usize] = in_rotation(choices, target, switch);
+                    }
+                }
+                batch.push(graph, target, &column.steps);
+                if batch.is_full() {
+                    tables.store_batch(&mut batch);
+                }
             }
             true
         });
-        if !is_even(network, &loads, layer) {
-            improve(network, ranks, layer, &mut loads, &mut tables, EFFORT / layers.len());
+        tables.store_batch(&mut batch);
+        if !layer.is_empty() && !is_even(network, &loads, layer) {
+            improve(network, ranks, layer, &mut loads, &mut tables, effort);
         }
     }
-    for_each_home(network, ranks, &network.other_targets(), |choices, targets| {
-        for target in targets {
-            column.start(Some(target.home));
-            for &switch in &choices.order[1..] {
-                column.exits[switch as usize] = in_rotation(choices, target, switch);
-            }
-            tables.store(network, target, &column.exits);
-        }
-        true
-    });
     tables
 }
 
@@ -85,23 +92,26 @@ pub fn transit(network: &Network, choices: &Choices) -> Vec<f32> {
     for &switch in choices.order[1..].iter().rev() {
         let exits = choices.exits(switch);
         let share = (transit[switch as usize] + network.hosts(switch) as f32 + 0.01) / exits.len() as f32;
-        exits.iter().for_each(|&(_, next)| transit[next as usize] += share);
+        exits.iter().for_each(|step| transit[step.to as usize] += share);
     }
     transit
 }
 
 /// For routes that carry next to nothing.
-fn in_rotation(choices: &Choices, target: &Target, switch: u32) -> u32 {
+#[inline]
+fn in_rotation(choices: &Choices, target: &Target, switch: u32) -> Step {
+    /// Multiples of it spread evenly over the range of a `u32`.
+    const GOLDEN_RATIO: u32 = 0x9E37_79B9;
     let exits = choices.exits(switch);
     let turn = target.home + u32::from(target.port.0) + u32::from(target.offset) + switch;
-    exits[(turn % exits.len() as u32) as usize].0
+    exits[((u64::from(turn.wrapping_mul(GOLDEN_RATIO)) * exits.len() as u64) >> 32) as usize]
 }
 
 pub struct Trunks<'a> {
     network: &'a Network<'a>,
     /// By switch: how many trunks pass it.
     counts: Vec<u32>,
-    /// By switch: at which step of the present trunk it joins.
+    /// By switch: at which stage of the present trunk it joins.
     joins: Vec<u32>,
     queue: Vec<u32>,
 }
@@ -126,23 +136,23 @@ impl<'a> Trunks<'a> {
         let mut trunk = vec![target.home];
         while let Some(entry) = self.climb(choices, transit, loads, trunk[trunk.len() - 1]) {
             let switch = graph.channel(entry).from;
-            (column.exits[switch as usize], self.joins[switch as usize]) = (entry, 0);
+            (column.steps[switch as usize], self.joins[switch as usize]) = (graph.step(entry), 0);
             self.counts[switch as usize] += 1;
             trunk.push(switch);
         }
         for &switch in trunk[1..].iter().rev() {
-            self.gather(choices, loads, switch, &mut column.exits);
+            self.gather(choices, loads, switch, &mut column.steps);
         }
         for &switch in &choices.order[1..] {
             let exit = if self.joins[switch as usize] != NONE {
-                column.exits[switch as usize]
+                column.steps[switch as usize]
             } else if self.network.hosts(switch) == 0 {
                 in_rotation(choices, target, switch)
             } else {
-                let exits = choices.exits(switch).iter().map(|&(exit, _)| exit);
-                exits.min_by_key(|&exit| loads.cost(exit)).unwrap_or(NONE)
+                let exits = choices.exits(switch).iter().copied();
+                exits.min_by_key(|exit| loads.cost(exit.channel)).unwrap_or(Step::NOWHERE)
             };
-            column.attach(graph, exit);
+            column.attach(switch, exit);
         }
     }
 
@@ -156,21 +166,22 @@ impl<'a> Trunks<'a> {
     }
 
     /// Leads to `top` the switches below it. They are no further from it than the destination is.
-    fn gather(&mut self, choices: &Choices, loads: &Loads, top: u32, exits: &mut [u32]) {
-        let step = choices.distance(top);
+    fn gather(&mut self, choices: &Choices, loads: &Loads, top: u32, exits: &mut [Step]) {
+        let stage = choices.distance(top);
         self.queue.clear();
         self.queue.push(top);
         let mut done = 0;
-        while let Some(&switch) = self.queue.get(done).filter(|&&switch| choices.distance(switch) < 2 * step)
+        while let Some(&switch) = self.queue.get(done).filter(|&&switch| choices.distance(switch) < 2 * stage)
         {
             done += 1;
             for link in self.network.graph.links(switch).iter().filter(|link| choices.is_fed_by(link)) {
                 let (joins, exit) = (&mut self.joins[link.to as usize], &mut exits[link.to as usize]);
+                let back = Step { channel: link.back, to: switch };
                 if *joins == NONE {
-                    (*joins, *exit) = (step, link.back);
+                    (*joins, *exit) = (stage, back);
                     self.queue.push(link.to);
-                } else if *joins == step && loads.cost(link.back) < loads.cost(*exit) {
-                    *exit = link.back;
+                } else if *joins == stage && loads.cost(link.back) < loads.cost(exit.channel) {
+                    *exit = back;
                 }
             }
         }
@@ -206,10 +217,10 @@ fn improve(
                 column.follow(&network.graph, tables, target);
                 before += loads.remove(network, &mut column);
                 loads.apart_from_siblings(network, tables, target, |loads| {
-                    cheapest(network, choices, loads, &mut column);
+                    cheapest(choices, loads, &mut column);
                 });
                 after += loads.add(network, &mut column);
-                tables.store(network, target, &column.exits);
+                tables.store(&network.graph, target, &column.steps);
             }
             effort = effort.saturating_sub(targets.len() * choices.exit_count());
             effort > 0
@@ -221,19 +232,19 @@ fn improve(
 }
 
 /// Gives every switch its cheapest route. It keeps the exit in `column` where that is as cheap as any.
-pub fn cheapest(network: &Network, choices: &Choices, loads: &Loads, column: &mut Column) {
-    let mut totals = vec![0; network.graph.len()];
+pub fn cheapest(choices: &Choices, loads: &Loads, column: &mut Column) {
+    let mut totals = vec![0; column.steps.len()];
     column.start(Some(choices.order[0]));
     for &switch in &choices.order[1..] {
-        let present = column.exits[switch as usize];
-        let mut best = (u64::MAX, NONE);
-        for &(exit, next) in choices.exits(switch) {
-            let key = 2 * (loads.cost(exit) + totals[next as usize]) + u64::from(exit != present);
-            if key < best.0 {
-                best = (key, exit);
-            }
-        }
-        totals[switch as usize] = best.0 / 2;
-        column.attach(&network.graph, best.1);
+        let (present, exits) = (column.exit(switch), choices.exits(switch));
+        // One number holds the cost, whether it is a change, and the exit, so the least is found without a branch.
+        let key = |(exit, index): (&Step, u64)| {
+            (loads.cost(exit.channel) + totals[exit.to as usize]) << 9
+                | u64::from(exit.channel != present) << 8
+                | index
+        };
+        let best = exits.iter().zip(0..).map(key).min().unwrap_or_default();
+        totals[switch as usize] = best >> 9;
+        column.attach(switch, exits[usize::from(best as u8)]);
     }
 }

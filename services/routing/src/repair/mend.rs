@@ -41,8 +41,8 @@ impl<'a> Mender<'a> {
                 if let Some(dependencies) = &mut self.dependencies
                     && !column.traffic[switch as usize].live
                 {
-                    let exit = column.exits[switch as usize];
-                    dependencies.release(exit, column.exits[network.graph.channel(exit).to as usize]);
+                    let step = column.steps[switch as usize];
+                    dependencies.release(step.channel, column.exit(step.to));
                 }
             }
         }
@@ -58,7 +58,7 @@ impl<'a> Mender<'a> {
         while hops <= furthest && !lost.is_empty() {
             lost.retain(|&switch| {
                 let is_next = |&exit: &u32| column.hops(graph.channel(exit).to) == Some(hops);
-                let mut chosen = Some(column.exits[switch as usize])
+                let mut chosen = Some(column.exit(switch))
                     .filter(|exit| *exit != NONE && is_next(exit) && (!checked || self.hold(column, *exit)));
                 if chosen.is_none() {
                     exits.clear();
@@ -70,11 +70,11 @@ impl<'a> Mender<'a> {
                         exits.iter().map(|&(_, exit)| exit).find(|&exit| !checked || self.hold(column, exit));
                 }
                 let Some(exit) = chosen else { return true };
-                column.attach(graph, exit);
+                column.attach(switch, graph.step(exit));
                 furthest = furthest.max(hops + 1);
                 if target.kind == Kind::Host {
                     let hosts = self.network.hosts(switch);
-                    column.path(graph, switch).for_each(|channel| self.loads.add_paths(channel, hosts));
+                    column.path(switch).for_each(|channel| self.loads.add_paths(channel, hosts));
                 }
                 false
             });
@@ -84,16 +84,14 @@ impl<'a> Mender<'a> {
 
     /// Squares, so that the busiest link on the way counts most.
     fn cost(&self, column: &Column, exit: u32) -> u128 {
-        let graph = &self.network.graph;
-        let path = column.path(graph, graph.channel(exit).to).chain([exit]);
+        let path = column.path(self.network.graph.channel(exit).to).chain([exit]);
         path.map(|channel| u128::from(self.loads.cost(channel)).pow(2)).sum()
     }
 
     /// Admits the turns of the route that begins with `exit`, from its far end.
     fn hold(&mut self, column: &Column, exit: u32) -> bool {
-        let graph = &self.network.graph;
-        let link = graph.channel(exit);
-        let onward = column.exits[link.to as usize];
+        let link = self.network.graph.channel(exit);
+        let onward = column.exit(link.to);
         let is_admitted = (self.is_held[link.to as usize] || self.hold(column, onward))
             && self.dependencies.as_mut().is_none_or(|dependencies| dependencies.admit(exit, onward));
         if is_admitted {

@@ -9,6 +9,7 @@ use crate::engine::balance::{Trunks, cheapest, transit};
 use crate::engine::choices::Choices;
 use crate::engine::route_network;
 use crate::engine::shape::Shape;
+use crate::graph::Channel;
 use crate::load::Loads;
 use crate::network::{Kind, Network, Target};
 use crate::tables::{NO_ROUTE, Tables};
@@ -38,7 +39,7 @@ pub fn repair(input: &Input) -> Result<Routing, RoutingError> {
 fn mended(network: &Network, tolerant: bool) -> Result<Routing, Option<&'static str>> {
     let graph = &network.graph;
     let mut tables = Tables::programmed(network);
-    let is_new = |tables: &Tables, target: &Target| tables.get(target.home, target.lid) != target.port.0;
+    let is_new = |tables: &Tables, target: &Target| tables.delivering(target).is_none();
     let hosts = || network.targets.iter().filter(|target| target.kind == Kind::Host);
     if network.targets.iter().all(|target| is_new(&tables, target))
         || 2 * hosts().filter(|target| is_new(&tables, target)).count() > hosts().count()
@@ -62,7 +63,7 @@ fn mended(network: &Network, tolerant: bool) -> Result<Routing, Option<&'static 
         let mut newcomers = None;
         let mut column = Column::new(graph);
         for target in &broken {
-            if is_new(&tables, target) && is_unrouted(network, &tables, target) {
+            if is_new(&tables, target) && !is_awaited(network, &tables, target) {
                 let newcomers = newcomers.get_or_insert_with(|| Newcomers::new(network));
                 mender.loads.apart_from_siblings(network, &tables, target, |loads| {
                     newcomers.propose(loads, target, &mut column);
@@ -77,7 +78,7 @@ fn mended(network: &Network, tolerant: bool) -> Result<Routing, Option<&'static 
             if !mender.mend(target, &mut column) {
                 return Err(Some("no repair was free of credit loops"));
             }
-            summary.repaired_entries += tables.store(network, target, &column.exits);
+            summary.repaired_entries += tables.store(graph, target, &column.steps);
         }
         // Routes that arrived before are unchanged, so the first survey still holds for them.
         let mut check = Survey::of(network, &tables, &broken);
@@ -89,13 +90,11 @@ fn mended(network: &Network, tolerant: bool) -> Result<Routing, Option<&'static 
     Ok(tables.finish(network, summary))
 }
 
-/// Whether no neighbour sends `target`'s packets to its switch. If one does, only that switch has lost its table.
-fn is_unrouted(network: &Network, tables: &Tables, target: &Target) -> bool {
-    let graph = &network.graph;
-    graph.links(target.home).iter().all(|link| {
-        let entry = tables.get(link.to, target.lid);
-        entry == NO_ROUTE || graph.channel_at(link.to, entry) != link.back
-    }) || tables.get(target.home, target.lid) != NO_ROUTE
+/// Whether only `target`'s own switch has lost its entry, while a neighbour still sends it the packets.
+fn is_awaited(network: &Network, tables: &Tables, target: &Target) -> bool {
+    let sends_here =
+        |link: &Channel| network.graph.step_at(link.to, tables.get(link.to, target.lid)).to == link.from;
+    tables.get(target.home, target.lid) == NO_ROUTE && network.graph.links(target.home).iter().any(sends_here)
 }
 
 /// Proposes for a new LID the routes that an engine would give it.
@@ -126,7 +125,7 @@ impl<'a> Newcomers<'a> {
         });
         match &mut self.trunks {
             Some(trunks) => trunks.grow(choices, transit, loads, target, column),
-            None => cheapest(self.network, choices, loads, column),
+            None => cheapest(choices, loads, column),
         }
     }
 }
