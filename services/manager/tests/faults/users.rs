@@ -1,0 +1,179 @@
+//! An operator and hosts, who go on working through the faults and note what they were promised.
+
+use std::time::Duration;
+
+use rand::RngExt;
+use rand::seq::IndexedRandom;
+use tokio::time::sleep;
+use tracing::info;
+use weft_fabric::Policy;
+use weft_fabric::policy::{Member, Membership, Selector};
+use weft_mad::sa::{JoinState, MemberRecord, Query, SaHeader};
+use weft_mad::{Gid, Header, Layout, Method, Mtu, PKey, PortGuid, Status, SubnetPrefix};
+use weft_manager::{Change, Manager, OperationError, Outcome, Successor};
+
+use crate::cluster::{Cluster, Seat};
+use crate::ledger::{NOTHING_LOST, TENANTS, stored};
+use crate::schedule::{Random, spell};
+
+/// How soon a caller notices that its worker is gone.
+pub const CALLER_POLL: Duration = Duration::from_millis(20);
+pub const GROUPS: u8 = 2;
+/// Few, so that changes meet.
+const BUSY_HOSTS: usize = 5;
+
+pub fn mgid(group: u8) -> Gid {
+    Gid(0xFF12_A01B << 96 | u128::from(group))
+}
+
+/// What `policy` gives `port` of `tenant`.
+pub fn granted(policy: Option<&Policy>, port: PortGuid, tenant: PKey) -> Option<PKey> {
+    let members = &policy?.api_partitions.get(&tenant)?.members;
+    let member = members.iter().find(|member| member.selector == Selector::Port(port))?;
+    Some(if member.membership == Membership::Full { tenant.full() } else { tenant })
+}
+
+/// The answer, unless the worker's process ends first.
+async fn call<T>(
+    seat: &Seat,
+    answer: impl Future<Output = Result<T, OperationError>>,
+) -> Result<T, OperationError> {
+    let gone = async {
+        while seat.running.lock().is_some() {
+            sleep(CALLER_POLL).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = gone => Err(OperationError::NotMaster),
+        answer = tokio::time::timeout(Duration::from_secs(300), answer) => answer.expect("a call ends"),
+    }
+}
+
+pub async fn operate(cluster: &Cluster, mut random: Random) {
+    let (random, layout) = (&mut random, cluster.sim.layout());
+    for _ in 0..random.random_range(0..16) {
+        sleep(spell(random)).await;
+        let Some((seat, manager)) = cluster.masters().choose(random).cloned() else { continue };
+        let change = Change { wait: random.random(), ..Change::default() };
+        let link = layout.key(layout.links().collect::<Vec<_>>().choose(random).unwrap().0);
+        let (kind, is_on) = (random.random_range(0..12), random.random::<bool>());
+        let done = |outcome: Outcome| format!("applied: {}", outcome.applied);
+        let answer = match kind {
+            0 => {
+                info!("OPERATOR asks for a failover");
+                call(seat, manager.failover(Successor::Any)).await.map(|handover| handover.to.name)
+            }
+            1 => {
+                info!("OPERATOR asks for new routes");
+                call(seat, manager.reroute(change)).await.map(done)
+            }
+            2 => {
+                info!("OPERATOR asks for a sweep");
+                call(seat, manager.sweep(String::new(), is_on)).await.map(|sweep| sweep.cause)
+            }
+            3..=5 => {
+                info!(
+                    "OPERATOR sets {} of {link} to {is_on}",
+                    if kind == 3 { "the lower MTU" } else { "the drain" }
+                );
+                let edit = manager.change_policy(change, move |policy, _| {
+                    let settings = policy.ports.entry(link).or_default();
+                    match kind {
+                        3 => settings.mtu = is_on.then_some(Mtu::BYTES_2048),
+                        _ => settings.drained = is_on,
+                    }
+                    Ok(())
+                });
+                call(seat, edit).await.map(done)
+            }
+            _ => change_tenant(cluster, seat, &manager, change, random).await.map(done),
+        };
+        info!("OPERATOR hears {answer:?}");
+    }
+}
+
+async fn change_tenant(
+    cluster: &Cluster,
+    seat: &Seat,
+    manager: &Manager,
+    change: Change,
+    random: &mut Random,
+) -> Result<Outcome, OperationError> {
+    let host = *cluster.hosts[..BUSY_HOSTS].choose(random).unwrap();
+    let (guid, tenant) = (cluster.sim.layout().port(host).guid.unwrap(), *TENANTS.choose(random).unwrap());
+    let key = *[None, Some(tenant), Some(tenant.full())].choose(random).unwrap();
+    info!("OPERATOR gives {guid} {key:?} of {tenant}");
+    {
+        let mut ledger = cluster.ledger.lock();
+        let grant = ledger.grants.entry((guid, tenant)).or_default();
+        grant.stored.insert(key);
+        grant.written.insert(key);
+    }
+    let edit = manager.change_policy(change, move |policy, _| {
+        let partition = policy.api_partitions.entry(tenant).or_default();
+        partition.name = format!("tenant-{}", tenant.0);
+        partition.members.retain(|member| member.selector != Selector::Port(guid));
+        partition.members.extend(key.map(|key| Member {
+            selector: Selector::Port(guid),
+            membership: if key.is_full() { Membership::Full } else { Membership::Limited },
+            index0: false,
+        }));
+        Ok(())
+    });
+    let outcome = call(seat, edit).await?;
+    let found = granted(stored(&cluster.store).policy.as_ref(), guid, tenant);
+    assert!(found == key, "{NOTHING_LOST}: {guid} was given {key:?}, and the store has {found:?}");
+    let mut ledger = cluster.ledger.lock();
+    let grant = ledger.grants.entry((guid, tenant)).or_default();
+    grant.stored = [key].into();
+    if outcome.applied {
+        grant.written = [key].into();
+    }
+    Ok(outcome)
+}
+
+pub async fn join_groups(cluster: &Cluster, mut random: Random) {
+    let random = &mut random;
+    for _ in 0..random.random_range(0..24) {
+        sleep(spell(random) / 2).await;
+        let (port, group) =
+            (*cluster.hosts[..BUSY_HOSTS].choose(random).unwrap(), random.random_range(0..GROUPS));
+        let (guid, joins) = (cluster.sim.layout().port(port).guid.unwrap(), random.random_bool(0.75));
+        cluster.note_absences();
+        let absences = || cluster.ledger.lock().absences.get(&port).copied();
+        let (before, was_doubtful) = (absences(), cluster.doubtful_hosts().contains(&port));
+        cluster.ledger.lock().joins.remove(&(port, group));
+
+        let answer = cluster.sim.host(port).ask(membership_request(guid, group, joins)).await;
+        let status = answer.map(|answer| Header::decode(&answer).unwrap().status());
+        info!("HOST {guid} {} group {group}: {status:?}", if joins { "joins" } else { "leaves" });
+        if status.is_err() {
+            // It may yet be carried out, by a master that is frozen now.
+            cluster.ledger.lock().unanswered.insert((port, group));
+        }
+        let is_certain = !cluster.ledger.lock().unanswered.contains(&(port, group));
+        if status == Ok(Status::SUCCESS) && is_certain && !was_doubtful && absences() == before {
+            let is_stored = stored(&cluster.store).registry.member(mgid(group), guid).is_some();
+            assert!(
+                is_stored == joins,
+                "{NOTHING_LOST}: the store lacks the change of {guid} in group {group}"
+            );
+            cluster.ledger.lock().joins.insert((port, group), joins);
+        }
+    }
+}
+
+/// As rdma_cm sends them.
+fn membership_request(port: PortGuid, group: u8, joins: bool) -> Vec<u8> {
+    let record = MemberRecord::default()
+        .with_mgid(mgid(group))
+        .with_port_gid(Gid::new(SubnetPrefix::LINK_LOCAL, port))
+        .with_pkey(PKey::DEFAULT.full())
+        .with_q_key(0x0123_4567)
+        .with_join_state(JoinState::FULL);
+    let leaving =
+        Query::new(record, &[MemberRecord::MGID, MemberRecord::PORT_GID, MemberRecord::JOIN_STATE]).mask;
+    let (method, mask) = if joins { (Method::SET, 0x130C7) } else { (Method::DELETE, leaving) };
+    SaHeader::new::<MemberRecord>(method, mask).single(&record)
+}
