@@ -1,0 +1,209 @@
+//! What OpenSM's files ask for reaches the ports of the strict simulator.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use weft_fabric::opensm::{conf, partitions};
+use weft_fabric::{Policy, PortId, topology};
+use weft_mad::{Lmc, MKey, PKey, Speed, VirtualLanes, VlArbitrationBlock, Width};
+use weft_manager::{Change, Compute, Config, LocalPeers, Manager, Parts};
+use weft_sim::{Options, Simulator, check};
+use weft_store::MemoryStore;
+
+fn configured(opensm_conf: &str) -> Policy {
+    conf::parse(opensm_conf, Path::new(""), &|_| false).unwrap().policy
+}
+
+struct Site {
+    simulator: Simulator,
+    store: MemoryStore,
+    peers: Arc<LocalPeers>,
+}
+
+impl Site {
+    fn new(topology: &str) -> Self {
+        let simulator = Simulator::start(topology::load(topology).unwrap(), Options::default());
+        Self { simulator, store: MemoryStore::new(), peers: Arc::default() }
+    }
+
+    async fn worker(&self, host: &str, policy: Policy) -> Manager {
+        let mut config = Config { policy, ..Config::named(host) };
+        config.timing.compute = Compute::Inline;
+        let ports = Arc::new(self.simulator.source(self.simulator.port(host)));
+        let parts = Parts { store: Arc::new(self.store.client()), ports, peers: self.peers.clone() };
+        let manager = Manager::start(config, parts).await.unwrap();
+        self.peers.add(&manager);
+        manager
+    }
+
+    /// Lets two light sweeps pass, and checks that the fabric works and that a full sweep writes nothing.
+    async fn settle(&self, master: &Manager) {
+        tokio::time::sleep(Duration::from_secs(25)).await;
+        assert!(master.status().serving, "{:?}", master.status());
+        assert_eq!(master.snapshot().report.problems, []);
+        let fabric = self.simulator.fabric_from(self.simulator.port(&master.status().name));
+        assert_eq!(check::all(&fabric).map_err(|violation| violation.to_string()), Ok(()));
+        assert_eq!(self.simulator.refusals(), []);
+        assert_eq!(master.sweep("test".to_owned(), true).await.unwrap().writes, 0);
+    }
+
+    async fn apply(&self, master: &Manager, given: Policy) {
+        let change = Change { wait: true, ..Change::default() };
+        let edited = master.change_policy(change, move |policy, _| {
+            *policy = policy.configured_like(&given);
+            Ok(())
+        });
+        assert!(edited.await.unwrap().applied);
+        self.settle(master).await;
+    }
+
+    /// A host's port, and the switch port that it faces.
+    fn link(&self, host: &str) -> [PortId; 2] {
+        let port = self.simulator.port(host);
+        [port, self.simulator.layout().port(port).peer.unwrap()]
+    }
+
+    /// On the host, if its switch port holds the same and enforces them.
+    fn pkeys(&self, host: &str) -> Vec<u16> {
+        let (fabric, link) = (self.simulator.fabric(), self.link(host));
+        let [own, enforced] =
+            link.map(|port| fabric.port(port).held_pkeys().map(|key| key.0).collect::<Vec<_>>());
+        let guard = self.simulator.port_info(link[1]);
+        assert!(guard.partition_enforcement_inbound() && guard.partition_enforcement_outbound());
+        assert_eq!(own, enforced);
+        own
+    }
+
+    fn assert_m_key(&self, key: u64, protection: u8) {
+        let fabric = self.simulator.fabric();
+        for (port, _) in fabric.end_ports() {
+            let info = self.simulator.port_info(port);
+            assert!(info.m_key() == MKey(key), "{}", fabric.describe(port));
+            assert_eq!(info.m_key_protection(), protection, "{}", fabric.describe(port));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn partitions_reach_hosts_and_their_switch_ports_and_follow_the_master() {
+    let site = Site::new("tree-32");
+    let guid = |host| site.simulator.fabric().port(site.simulator.port(host)).guid.unwrap();
+    let file = |text: String| Policy {
+        file_partitions: Some(partitions::parse(&text).unwrap()),
+        ..Policy::default()
+    };
+    let first =
+        site.worker("host-0", file(format!("red=0x10: {}=full, {};", guid("host-5"), guid("host-9")))).await;
+    site.settle(&first).await;
+    assert_eq!(["host-5", "host-9"].map(|host| site.pkeys(host)), [[0x7FFF, 0x8010], [0x7FFF, 0x0010]]);
+
+    site.simulator.take_counts();
+    site.apply(&first, file(format!("red=0x10: {}=full, {};", guid("host-5"), guid("host-12")))).await;
+    assert_eq!(site.simulator.counts().sets, 4);
+    assert_eq!([site.pkeys("host-9"), site.pkeys("host-12")], [vec![0x7FFF], vec![0x7FFF, 0x0010]]);
+
+    site.simulator.reboot(site.link("host-12")[1].node);
+    site.settle(&first).await;
+    let second = site.worker("host-20", Policy::default()).await;
+    site.settle(&first).await;
+    first.shutdown().await;
+    site.settle(&second).await;
+    assert_eq!(["host-0", "host-20"].map(|host| site.pkeys(host)), [[0x7FFF], [0xFFFF]]);
+    assert_eq!(site.pkeys("host-12"), [0x7FFF, 0x0010]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn deleting_the_last_api_partition_takes_its_key_away() {
+    let site = Site::new("tree-32");
+    let master = site.worker("host-0", Policy::default()).await;
+    site.settle(&master).await;
+    for (tenants, keys) in
+        [(partitions::parse("red=0x10: ALL_CAS;").unwrap(), &[0xFFFF, 0x10][..]), ([].into(), &[0xFFFF])]
+    {
+        let edited = master.change_policy(Change { wait: true, ..Change::default() }, |policy, _| {
+            policy.api_partitions = tenants;
+            Ok(())
+        });
+        assert!(edited.await.unwrap().applied);
+        assert_eq!(site.pkeys("host-5"), keys);
+    }
+    assert!(!master.snapshot().subnet.policy.partitions().contains_key(&PKey(0x10)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn qos_tables_reach_each_type_of_port() {
+    let site = Site::new("tree-32");
+    let text = "qos TRUE\nmax_op_vls 2\nqos_high_limit 7\nqos_vlarb_low 0:64,1:192\nqos_swe_vlarb_low 1:8\nqos_ca_sl2vl 1,0,3,15";
+    let master = site.worker("host-0", configured(text)).await;
+    site.settle(&master).await;
+    site.simulator.reboot(site.simulator.node("host-5"));
+    site.settle(&master).await;
+
+    let fabric = site.simulator.fabric();
+    let expected = [([1, 0, 1, 15], vec![(0, 64), (1, 192)]), ([0, 1, 0, 1], vec![(1, 8)])];
+    for (id, (lanes, low)) in site.link("host-5").into_iter().zip(expected) {
+        let (port, info) = (fabric.port(id), site.simulator.port_info(id));
+        assert_eq!((info.operational_vls(), info.vl_high_limit()), (VirtualLanes::TWO, 7));
+        assert_eq!(port.sl_to_vl.unwrap().lanes()[..4], lanes);
+        assert_eq!(port.vl_arbitration[&1], VlArbitrationBlock::new(low));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_m_key_survives_a_failover_and_changes_without_a_lock_out() {
+    let site = Site::new("tree-32");
+    let locked =
+        |key: u64| configured(&format!("m_key {key}\nm_key_protection_level 2\nm_key_lease_period 0"));
+    let first = site.worker("host-0", locked(11)).await;
+    site.settle(&first).await;
+    site.assert_m_key(11, 2);
+
+    // This host misses the change, and the master that meets it again never used its key.
+    let [away, _] = site.link("host-7");
+    site.simulator.pull(away);
+    site.settle(&first).await;
+    site.apply(&first, locked(22)).await;
+    site.assert_m_key(22, 2);
+    let second = site.worker("host-20", Policy::default()).await;
+    site.settle(&first).await;
+    site.peers.remove("host-0");
+    drop(first);
+    site.settle(&second).await;
+    site.simulator.restore(away);
+    site.settle(&second).await;
+    site.assert_m_key(22, 2);
+
+    site.apply(&second, Policy::default()).await;
+    site.assert_m_key(0, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_lmc_the_prefix_and_timeouts_reach_the_ports() {
+    let site = Site::new("tree-32");
+    let text = "lmc 2\nsubnet_prefix 0xfec0000000000007\nsm_sl 1\nsubnet_timeout 20\nleaf_head_of_queue_lifetime 12\npacket_life_time 19";
+    let master = site.worker("host-0", configured(text)).await;
+    site.settle(&master).await;
+    let [host, guard] = site.link("host-5");
+    let info = site.simulator.port_info(host);
+    assert_eq!((info.lmc(), info.lid().0 % 4, info.gid_prefix().0), (Lmc(2), 0, 0xFEC0_0000_0000_0007));
+    assert_eq!((info.master_sm_sl(), info.subnet_timeout()), (1, 20));
+    assert_eq!(site.simulator.port_info(guard).head_of_queue_life(), 12);
+    let fabric = site.simulator.fabric();
+    assert_eq!(fabric.node(guard.node).switch_info().unwrap().life_time(), 19);
+    assert_eq!(site.simulator.port_info(fabric.end_port_of(guard)).lmc(), Lmc(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn forced_speeds_and_widths_hold_on_every_link() {
+    let site = Site::new("tree-32");
+    let master = site
+        .worker("host-0", configured("force_link_speed 3\nforce_link_speed_ext 30\nforce_link_width 1"))
+        .await;
+    site.settle(&master).await;
+    let fabric = site.simulator.fabric();
+    for (port, _) in fabric.links() {
+        let trained = (fabric.speed(port), site.simulator.port_info(port).link_width_active());
+        assert_eq!(trained, (Some(Speed::Ddr), Width::X1), "{}", fabric.describe(port));
+    }
+}

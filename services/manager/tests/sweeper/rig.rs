@@ -1,0 +1,157 @@
+//! A worker, a simulated fabric, and the checks that every test ends with.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::sleep;
+use weft_fabric::{Fabric, LidRange, Policy, PortId, PortKey, topology};
+use weft_mad::PortGuid;
+use weft_manager::report::{Problem, ProblemKind};
+use weft_manager::{Change, Compute, Config, LocalPeers, Manager, OperationError, Outcome, Parts, Timing};
+use weft_sim::{Counts, Options, Refusal, Simulator};
+use weft_store::MemoryStore;
+
+/// Longer than the period of the light sweep.
+pub const ROUND: Duration = Duration::from_secs(11);
+/// Enough for a trap to be handled, and too short for a light sweep to help.
+pub const MOMENT: Duration = Duration::from_millis(150);
+
+pub struct Rig {
+    pub sim: Simulator,
+    pub store: MemoryStore,
+    pub manager: Manager,
+}
+
+impl Rig {
+    /// Brought up and checked.
+    pub async fn up(spec: &str) -> Self {
+        Self::up_on(topology::load(spec).unwrap(), Policy::default()).await
+    }
+
+    pub async fn up_on(fabric: Fabric, policy: Policy) -> Self {
+        let rig = Self::start(Simulator::start(fabric, Options::default()), MemoryStore::new(), policy).await;
+        rig.rest().await;
+        rig.check();
+        rig
+    }
+
+    pub async fn start(sim: Simulator, store: MemoryStore, policy: Policy) -> Self {
+        let _ = tracing_subscriber::fmt().with_test_writer().without_time().try_init();
+        let timing = Timing { compute: Compute::Inline, ..Timing::default() };
+        let config = Config { timing, policy, ..Config::named("worker") };
+        let ports = Arc::new(sim.source(sim.local()));
+        let parts = Parts { store: Arc::new(store.client()), ports, peers: Arc::new(LocalPeers::default()) };
+        Self { manager: Manager::start(config, parts).await.unwrap(), sim, store }
+    }
+
+    pub async fn restart(self) -> Self {
+        let Self { sim, store, manager } = self;
+        drop(manager);
+        sleep(MOMENT).await;
+        let rig = Self::start(sim, store, Policy::default()).await;
+        rig.rest().await;
+        rig
+    }
+
+    /// Waits for a whole round without a write.
+    pub async fn rest(&self) {
+        for _ in 0..100 {
+            let sets = self.sim.counts().sets;
+            sleep(ROUND).await;
+            if self.manager.status().serving && self.sim.counts().sets == sets {
+                return;
+            }
+        }
+        panic!("the manager never rests: {:#?}", self.manager.snapshot().report);
+    }
+
+    /// Does something just after a light sweep, and returns the SMPs of the moment that follows.
+    pub async fn reaction(&self, act: impl FnOnce(&Simulator)) -> Counts {
+        let gets = self.sim.counts().gets_of(weft_mad::AttributeId::SWITCH_INFO);
+        while self.sim.counts().gets_of(weft_mad::AttributeId::SWITCH_INFO) == gets {
+            sleep(Duration::from_millis(100)).await;
+        }
+        sleep(Duration::from_secs(1)).await;
+        self.sim.take_counts();
+        act(&self.sim);
+        sleep(MOMENT).await;
+        self.sim.take_counts()
+    }
+
+    /// The fabric is up, the model is the truth, and no port was sent what real ones refuse.
+    #[track_caller]
+    pub fn check(&self) {
+        self.sim.verify().unwrap();
+        let (snapshot, truth) = (self.manager.snapshot(), self.sim.fabric());
+        let model = snapshot.subnet.fabric();
+        assert_eq!(cables(model), cables(&truth));
+        assert_eq!(lids(model), lids(&truth));
+        let names = |fabric: &Fabric| {
+            Vec::from_iter(fabric.nodes().map(|(_, node)| (node.guid(), node.description.to_string())))
+        };
+        assert_eq!(names(model), names(&truth));
+        for ((_, known), (_, real)) in model.switches().zip(truth.switches()) {
+            let [known, real] = [known, real].map(|node| &node.switch.as_ref().unwrap().linear);
+            assert!(lids(model).values().all(|range| known.port(range.base) == real.port(range.base)));
+        }
+        let races = [Refusal::SAME_STATE, Refusal::WRONG_STATE, Refusal::PEER_NOT_ARMED];
+        assert_eq!(
+            Vec::from_iter(self.sim.refusals().into_iter().filter(|it| !races.contains(&it.reason))),
+            []
+        );
+        assert_eq!(self.sim.counts().live_lane_changes, 0);
+        assert!(snapshot.report.settled, "{:#?}", snapshot.report);
+    }
+
+    pub fn problems(&self, kind: ProblemKind) -> Vec<Problem> {
+        self.manager
+            .snapshot()
+            .report
+            .problems
+            .iter()
+            .filter(|problem| problem.kind == kind)
+            .cloned()
+            .collect()
+    }
+
+    pub fn key(&self, port: PortId) -> PortKey {
+        self.sim.layout().key(port)
+    }
+
+    /// Whether a switch sends any LID out by `port`.
+    pub fn is_routed_through(&self, port: PortId) -> bool {
+        let fabric = self.sim.fabric();
+        let table = &fabric.node(port.node).switch.as_ref().unwrap().linear;
+        lids(&fabric).values().any(|range| table.port(range.base) == Some(port.number))
+    }
+
+    pub fn tables(&self) -> Vec<Vec<u8>> {
+        let fabric = self.sim.fabric();
+        fabric.switches().map(|(_, node)| node.switch.as_ref().unwrap().linear.entries().to_vec()).collect()
+    }
+
+    pub async fn edit(
+        &self,
+        change: Change,
+        edit: impl FnOnce(&mut Policy) + Send + 'static,
+    ) -> Result<Outcome, OperationError> {
+        let edit = |policy: &mut Policy, _: &_| {
+            edit(policy);
+            Ok(())
+        };
+        self.manager.change_policy(change, edit).await
+    }
+}
+
+pub fn waiting() -> Change {
+    Change { caller: "tester".into(), summary: "a change".into(), wait: true, ..Change::default() }
+}
+
+pub fn cables(fabric: &Fabric) -> BTreeSet<(PortKey, PortKey)> {
+    fabric.links().map(|(one, other)| (fabric.key(one), fabric.key(other))).collect()
+}
+
+pub fn lids(fabric: &Fabric) -> BTreeMap<PortGuid, LidRange> {
+    fabric.end_ports().filter_map(|(_, port)| port.guid.zip(port.lids())).collect()
+}
