@@ -5,6 +5,8 @@ mod queue;
 mod reports;
 mod search;
 mod term;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -116,6 +116,11 @@ impl Election {
         self.state.lock().machine.restart(is_heir);
     }
 
+    /// Has the next verdict to lead say that another SM had the fabric.
+    pub fn note_foreign_master(&self) {
+        self.state.lock().machine.note_foreign_master();
+    }
+
     /// Takes part until `deadline`, and answers NotActive from then on.
     pub fn extend_term(&self, deadline: Instant) {
         self.state.lock().active_until = Some(deadline);

@@ -52,11 +52,16 @@ impl Manager {
         let Some(chosen) = choose(&self.members().await?, &from, &successor, &self.snapshot().subnet)? else {
             return Ok(Handover { from, to: own });
         };
+        if self.snapshot().subnet.policy.paused {
+            let reason =
+                "writes are paused, so hosts could not be told of a new master; run `weft resume` first";
+            return Err(OperationError::Refused(reason.to_owned()));
+        }
         let _ = timeout(CATCH_UP_LIMIT, self.catch_up(&chosen)).await;
         if self.status().leader.as_ref() != Some(&own) {
             return Err(OperationError::NotMaster);
         }
-        self.core.successor.send_replace(Some(chosen.name.clone()));
+        self.core.successor.send_replace(Some((own.epoch, chosen.name.clone())));
         let to = timeout(FAILOVER_LIMIT, self.next_master(&own)).await.map_err(|_| {
             let reason =
                 format!("{from} has made way, but no master serves yet; see the status of {}", chosen.name);

@@ -19,6 +19,7 @@ mod session;
 mod standby;
 mod status;
 mod succession;
+mod takeover;
 mod term;
 
 use std::convert::Infallible;
@@ -33,7 +34,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use weft_fabric::Policy;
-use weft_port::{MadPort, PortError, Transactor};
+use weft_port::{Epoch, MadPort, PortError, Transactor};
 use weft_sa::Registry;
 use weft_store::{Master, Mastership, Store, StoreError};
 
@@ -75,8 +76,8 @@ struct Core {
     policies: Mutex<Policies>,
     /// Whether the first term is yet to come, at which an embedded store takes the worker's own policy.
     is_starting: AtomicBool,
-    /// The worker that the running term is asked to make way for.
-    successor: watch::Sender<Option<String>>,
+    /// A term, and the worker that it is asked to make way for.
+    successor: watch::Sender<Option<(Epoch, String)>>,
     leaks: AtomicU64,
     /// The present session's transactor, and what earlier ones sent.
     traffic: Mutex<(Option<Transactor>, u64)>,
@@ -265,8 +266,10 @@ impl Core {
     }
 
     fn vitals(&self) -> Vitals {
-        let Status { role, serving, .. } = *self.status.borrow();
-        let role = if role == Role::Standby && self.is_leaving() { Role::Offline } else { role };
+        let status = self.status.borrow().clone();
+        let Status { role, serving, .. } = status;
+        let could_not_lead = self.is_leaving() || !status.is_store_reachable();
+        let role = if role == Role::Standby && could_not_lead { Role::Offline } else { role };
         Vitals { role, serving, position: self.replica.lock().position }
     }
 }

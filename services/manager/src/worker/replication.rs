@@ -80,6 +80,11 @@ impl Core {
         }
     }
 
+    /// After a fault that the snapshot may have caused.
+    pub(super) fn forget_inheritance(&self) {
+        *self.replica.lock() = Replica::default();
+    }
+
     pub(super) fn end_feeds(&self) {
         let mut replica = self.replica.lock();
         if replica.feeds.take().is_some() {
@@ -192,5 +197,38 @@ impl Session {
                 core.replica.lock().confirmed = Some(Instant::now());
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use weft_fabric::model::Acknowledged;
+    use weft_fabric::{Node, NodeId, Port, Switch};
+    use weft_mad::{MulticastBlock, PKey, PortNumber};
+
+    use super::*;
+
+    /// A worker must never take another release's frames for its own.
+    #[test]
+    fn the_format_number_rises_with_the_encoding() {
+        let port = Port {
+            guid: Some(Default::default()),
+            info: Some(Default::default()),
+            acknowledged: Some(Box::new(Acknowledged {
+                sent: Default::default(),
+                shown: Default::default(),
+            })),
+            peer: Some(NodeId(1).port(PortNumber(1))),
+            pkeys: Some([PKey::DEFAULT].into()),
+            sl_to_vl: Some(Default::default()),
+            vl_arbitration: BTreeMap::from([(1, Default::default())]),
+        };
+        let multicast = BTreeMap::from([((0, 0), MulticastBlock::default())]);
+        let switch = Some(Switch { info: Some(Default::default()), multicast, ..Switch::default() });
+        let node = Node { ports: vec![port], switch, ..Node::new(Default::default()) };
+        let message = Message::Fabric(Frame::Nodes(vec![(0, Some(Arc::new(node)))]));
+        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (1, 0));
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use weft_fabric::Policy;
 use weft_mad::{
     AttributeId, Capabilities, Class, DirectedRoute, Method, NodeInfo, PortInfo, PortNumber, Smp, SmpData,
@@ -22,6 +22,7 @@ use crate::election::Election;
 use crate::traps;
 
 const LINK_POLL: Duration = Duration::from_millis(500);
+const AGENT_PATIENCE: Duration = Duration::from_secs(1);
 /// How long a worker that is letting go waits for the store or an agent.
 const RELEASE_LIMIT: Duration = Duration::from_secs(1);
 
@@ -94,7 +95,7 @@ impl Session {
             biased;
             () = core.stop.cancelled() => None,
             error = session.transactor.lost() => Some(error),
-            never = session.watch_link() => match never {},
+            error = session.watch_link() => Some(error),
             never = session.follow_policy() => match never {},
             never = session.serve() => match never {},
         };
@@ -137,7 +138,7 @@ impl Session {
         let core = &self.core;
         self.election.end_term();
         core.end_feeds();
-        core.successor.send_replace(None);
+
         if role == Role::Offline || core.status.borrow().role.holds_lease() {
             core.set_role(role, reason);
         }
@@ -165,10 +166,18 @@ impl Session {
         }
     }
 
-    async fn watch_link(&self) -> Infallible {
-        let mut events = self.transactor.events();
+    /// Returns if an agent's port stays unusable, since another agent may be listed.
+    async fn watch_link(&self) -> PortError {
+        let (mut events, mut was_up) = (self.transactor.events(), Instant::now());
         loop {
             let read = self.read_link().await;
+            match &read {
+                Ok(_) => was_up = Instant::now(),
+                Err(reason) if self.transactor.port().is_shared() && was_up.elapsed() > AGENT_PATIENCE => {
+                    return PortError::Lost(reason.clone());
+                }
+                Err(_) => {}
+            }
             self.core.set_concern(Concern::Port, read.as_ref().err().cloned());
             if let (Some(before), Ok(now)) = (self.link.send_replace(read.clone().ok()), read)
                 && before.master_sm_lid() == before.lid()

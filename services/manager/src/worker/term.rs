@@ -1,30 +1,25 @@
-//! Holding the master key: outwaiting predecessors, keeping the gate open, and running the sweeper and the SA.
+//! Holding the master key: keeping the gate open, and running the sweeper and the SA.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use futures::future::join_all;
 use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::task::AbortOnDropHandle;
-use weft_fabric::{LidMap, LidOwner, LidRange, Policy};
+use weft_fabric::Policy;
 use weft_port::{GateError, Nonce};
 use weft_store::{Lease, Master, StoreError, Stored, Writer};
 
-use super::records::{self, Reign, TermRecord};
+use super::records::Reign;
 use super::roster::Roster;
 use super::session::Session;
-use super::succession::Predecessor;
 use super::{Concern, RETRY, Role};
 use crate::sweeper::{self, Term};
 
 /// Why a term ends.
-type Reason = String;
+pub type Reason = String;
 
-const DEPOSED: &str = "the master key is no longer its own";
+pub const DEPOSED: &str = "the master key is no longer its own";
 
 impl Session {
     pub async fn term(&self, lease: Lease, master: &Master, reign: Reign, roster: &Roster<'_>) -> Reason {
@@ -48,123 +43,30 @@ impl Session {
             let _ = deadline.subscribe().wait_for(Option::is_some).await;
             self.lead(&reign, writer, policy, stored, serving.clone()).await;
         };
-        let make_way = |successor: Option<String>| {
-            let reason = format!("it makes way for {}", successor.as_deref().unwrap_or("another worker"));
-            self.held.lock().successor = successor;
+        let asked = async {
+            loop {
+                if let Some((epoch, name)) = requests.borrow_and_update().clone()
+                    && epoch == reign.epoch
+                {
+                    return name;
+                }
+                let _ = requests.changed().await;
+            }
+        };
+        let make_way = |successor: String| {
+            let reason = format!("it makes way for {successor}");
+            self.held.lock().successor = Some(successor);
             reason
         };
         tokio::select! {
             biased;
             reason = self.keep_gate_open(lease, master, &deadline) => reason,
-            asked = async { requests.wait_for(Option::is_some).await.ok()?.clone() } => make_way(asked),
-            name = roster.heed(reign.epoch) => make_way(Some(name)),
+            name = asked => make_way(name),
+            name = roster.heed(reign.epoch) => make_way(name),
             () = lead => DEPOSED.to_owned(),
             never = self.election.watch() => match never {},
             never = self.show_standing(&deadline, &serving) => match never {},
         }
-    }
-
-    /// Returns once no earlier master can write, with the state that they left.
-    async fn prepare(&self, reign: &Reign, writer: &Writer) -> Result<(Policy, Stored), Reason> {
-        let core = &self.core;
-        let record = async {
-            let record = self.persist(|| core.mastership.term()).await?;
-            self.outwait(reign, record.as_deref()).await;
-            let record =
-                records::encode(&TermRecord { reign: reign.clone(), resigned: false, successor: None });
-            self.persist(|| writer.put_term(record.clone())).await?;
-            self.held.lock().term = Some((reign.clone(), writer.clone()));
-            Ok(())
-        };
-        // The old master's writes are guarded by its key, so the state is final already.
-        let ((), mut stored) =
-            futures::try_join!(record, self.persist(|| weft_store::load(&*core.parts.store)))?;
-        if let Some(policy) = &stored.policy {
-            self.adopt_policy(Arc::new(policy.clone()));
-        }
-        let belongs = self.belongs(&stored.lids).await;
-        if !belongs && !core.config.accept_other_fabric {
-            return Err("it is cabled to another fabric".to_owned());
-        }
-
-        let is_seeding = stored.policy.is_none() || stored.lids.is_empty();
-        let imports = if is_seeding { importable(&core.config.lids, &stored.lids) } else { Vec::new() };
-        if !belongs || !imports.is_empty() {
-            self.persist(|| writer.put_adopt_live_lids(true)).await?;
-            self.persist(|| writer.put_lids(&imports)).await?;
-            stored.lids.extend(imports.iter().filter_map(|&(owner, range)| Some((owner, range?))));
-            stored.adopt_live_lids = true;
-        }
-        let policy = self.policy_for(stored.policy.as_ref());
-        if stored.policy.as_ref() != Some(&policy) {
-            self.persist(|| writer.put_policy(stored.policy.as_ref(), &policy)).await?;
-        }
-        if core.is_starting.swap(false, Ordering::Relaxed) && !is_seeding && !core.config.lids.is_empty() {
-            tracing::info!("guid2lid is not read again: the store already holds this fabric's LIDs");
-        }
-        self.adopt_policy(Arc::new(policy.clone()));
-        Ok((policy, stored))
-    }
-
-    /// Repeats a call until the store answers it.
-    async fn persist<T, F>(&self, call: impl Fn() -> F) -> Result<T, Reason>
-    where
-        F: Future<Output = Result<T, StoreError>>,
-    {
-        loop {
-            match self.core.checked(call().await) {
-                Ok(value) => return Ok(value),
-                Err(StoreError::Deposed | StoreError::LeaseEnded) => return Err(DEPOSED.to_owned()),
-                Err(_) => sleep(RETRY).await,
-            }
-        }
-    }
-
-    async fn outwait(&self, own: &Reign, bytes: Option<&[u8]>) {
-        let (core, now) = (&self.core, Instant::now());
-        let record = bytes.and_then(records::decode::<TermRecord>);
-        self.election.add_colleagues(record.as_ref().map(|record| record.reign.claim.port));
-        let (predecessors, is_heir) = {
-            let mut history = core.history.lock();
-            let is_heir =
-                now.checked_sub(own.lease()).is_some_and(|since| history.had_master_since(own, since));
-            (history.predecessors(own, record.as_ref(), now), is_heir)
-        };
-        self.election.begin_term(is_heir);
-        if core.parts.store.is_exclusive() {
-            return;
-        }
-        // One gate stands before each port, and opens for one epoch at a time.
-        let elsewhere = predecessors.iter().filter(|other| other.reign.claim.port != self.port.guid);
-        join_all(elsewhere.map(|other| self.outwait_one(other))).await;
-        if bytes.is_some() && record.is_none() {
-            sleep_until(now + own.lease()).await;
-        }
-    }
-
-    async fn outwait_one(&self, Predecessor { reign, ended }: &Predecessor) {
-        self.election.add_colleagues([reign.claim.port]);
-        // A worker whose port has stalled sends no keep-alives, so its deadline counts from its last answer.
-        let due = || {
-            self.sentry.last_heard(reign.claim.port).map_or(*ended, |heard| heard.min(*ended)) + reign.lease()
-        };
-        let mut proof = std::pin::pin!(self.prove_dead(reign));
-        while Instant::now() < due() && timeout_at(due(), &mut proof).await.is_err() {}
-    }
-
-    fn policy_for(&self, stored: Option<&Policy>) -> Policy {
-        let own = self.core.policies.lock().own.clone();
-        let Some(stored) = stored else { return own };
-        if self.core.parts.store.is_exclusive() && self.core.is_starting.load(Ordering::Relaxed) {
-            let configured = stored.configured_like(&own);
-            match configured.validate() {
-                Ok(()) => return configured,
-                Err(error) => {
-                    tracing::error!("the stored policy stays, since the given one does not fit it: {error}")
-                }
-            }
-        }
-        stored.clone()
     }
 
     /// Each runs as a task of its own, so that neither can hold up a keep-alive or the other.
@@ -203,6 +105,7 @@ impl Session {
         };
         if let Some(error) = ended {
             tracing::error!("this worker resigns after a fault of its own: {error}");
+            core.forget_inheritance();
             // The lease is given back late, so that a fault that comes back does not spin.
             sleep(Duration::from_secs(1)).await;
         }
@@ -306,14 +209,4 @@ impl Session {
             }
         }
     }
-}
-
-/// The entries of guid2lid that clash with nothing stored.
-fn importable(given: &LidMap, stored: &LidMap) -> Vec<(LidOwner, Option<LidRange>)> {
-    let taken: BTreeSet<_> = stored.values().flat_map(|range| range.lids()).collect();
-    given
-        .iter()
-        .filter(|(owner, range)| !stored.contains_key(owner) && range.lids().all(|lid| !taken.contains(&lid)))
-        .map(|(&owner, &range)| (owner, Some(range)))
-        .collect()
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::time::sleep;
 use weft_manager::Role;
 use weft_port::{Agent, Clock};
 use weft_sim::SimulatedAdapter;
@@ -61,5 +62,16 @@ async fn when_an_agent_dies_its_workers_move_to_the_next() {
     assert!(cluster.until("a takeover", |_| is_moved("a") || is_moved("b")).await < LEASE / 2);
     cluster.settle().await;
     assert_eq!(cluster.lids(), lids);
+    assert!(cluster.resolves("host-5").await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_worker_leaves_an_agent_whose_link_is_down() {
+    let mut cluster = Cluster::new();
+    let [(first, _), (second, _)] = ["host-0", "host-16"].map(|host| agent(&cluster, host));
+    cluster.start_behind("a", &[&first, &second]).await;
+    cluster.settle().await;
+    cluster.sim.pull(cluster.sim.port("host-0"));
+    sleep(LEASE).await;
     assert!(cluster.resolves("host-5").await);
 }

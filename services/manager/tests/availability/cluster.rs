@@ -10,7 +10,7 @@ use weft_fabric::{LidRange, topology};
 use weft_mad::sa::{JoinState, MemberRecord, PathRecord, Query, SaHeader};
 use weft_mad::{Gid, Header, Layout, Method, PKey, PortGuid, SubnetPrefix};
 use weft_manager::{Compute, Config, LocalPeers, Manager, Parts, Role, Status, Timing};
-use weft_port::{Agent, Clock, ExclusivePort, PortSource};
+use weft_port::{Agent, Clock, Delivery, ExclusivePort, PortEvent, PortSource};
 use weft_sim::{Options, SimulatedAdapter, Simulator};
 use weft_store::MemoryStore;
 
@@ -88,7 +88,12 @@ impl Cluster {
     ) {
         let (name, store) = (config.name.clone(), self.store.client());
         store.set_latency(Duration::from_millis(2));
-        let ports = Arc::new(WatchedSource { worker: name.clone(), sources, gates: self.gates.clone() });
+        let ports = Arc::new(WatchedSource {
+            worker: name.clone(),
+            turn: 0.into(),
+            sources,
+            gates: self.gates.clone(),
+        });
         let parts = Parts { store: Arc::new(store.clone()), ports, peers: self.peers.clone() };
         let manager = Manager::start(config, parts).await.unwrap();
         self.peers.add(&manager);
@@ -132,6 +137,11 @@ impl Cluster {
         self.adapter_of(name).thaw();
         self.store_of(name).set_reachable(true);
         self.peers.add(self.manager(name));
+    }
+
+    pub fn tell(&self, name: &str, event: PortEvent) {
+        let sink = self.gates.lock().sinks[name].clone();
+        sink(Delivery::Event(event));
     }
 
     pub fn set_uplinks(&self, leaf: &str, are_plugged: bool) {

@@ -234,3 +234,33 @@ async fn no_run_of_faults_makes_two_writers_or_moves_a_lid() {
         assert!(cluster.resolves("host-5").await && cluster.join("host-5").await, "seed {seed}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_set_that_may_have_left_late_is_found_and_undone() {
+    let cluster = Cluster::pair().await;
+    let (leaf, lid) = (cluster.sim.node("leaf-1"), cluster.lids()[&cluster.guid("host-30")].base);
+    cluster.sim.tamper(|fabric| {
+        let table = &mut fabric.node_mut(leaf).switch.as_mut().unwrap().linear;
+        let mut block = table.block(0).unwrap();
+        block.0[lid.index()] = 1;
+        table.set_block(0, &block);
+    });
+    sleep(10 * LEASE).await;
+    assert!(cluster.sim.verify().is_err());
+    cluster.tell("b", weft_port::PortEvent::Leaked(weft_port::Epoch(1)));
+    assert!(cluster.until("a repair", |cluster| cluster.sim.counts().sets > 0).await < LEASE);
+    cluster.settle().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn failover_is_refused_while_hosts_could_not_be_told() {
+    let cluster = Cluster::pair().await;
+    let pause = cluster.manager("a").change_policy(Default::default(), |policy, _| {
+        policy.paused = true;
+        Ok(())
+    });
+    pause.await.unwrap();
+    cluster.settle().await;
+    let refusal = cluster.manager("a").failover(Successor::Any).await.unwrap_err();
+    assert!(refusal.to_string().contains("weft resume"), "{refusal}");
+}

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,11 +17,14 @@ use weft_port::{
 pub struct Gates {
     open_until: BTreeMap<String, Instant>,
     pub overlaps: Vec<String>,
+    /// Where each worker takes its port's events.
+    pub sinks: BTreeMap<String, Sink>,
 }
 
-/// Opens the first of its sources that works.
+/// Opens its sources in turn.
 pub struct WatchedSource {
     pub worker: String,
+    pub turn: AtomicUsize,
     pub sources: Vec<Arc<dyn PortSource>>,
     pub gates: Arc<Mutex<Gates>>,
 }
@@ -28,13 +32,8 @@ pub struct WatchedSource {
 #[async_trait]
 impl PortSource for WatchedSource {
     async fn open(&self) -> Result<Arc<dyn MadPort>, PortError> {
-        let mut opened = Err(PortError::Lost("no source".to_owned()));
-        for source in &self.sources {
-            opened = source.open().await;
-            if opened.is_ok() {
-                break;
-            }
-        }
+        let opened =
+            self.sources[self.turn.fetch_add(1, Ordering::Relaxed) % self.sources.len()].open().await;
         let (worker, gates) = (self.worker.clone(), self.gates.clone());
         Ok(Arc::new(WatchedPort { port: opened?, worker, gates, stamps: Mutex::default() }))
     }
@@ -58,6 +57,7 @@ impl MadPort for WatchedPort {
     }
 
     fn listen(&self, sink: Sink) {
+        self.gates.lock().sinks.insert(self.worker.clone(), sink.clone());
         self.port.listen(sink);
     }
 
@@ -73,7 +73,7 @@ impl MadPort for WatchedPort {
 
     async fn open_gate(&self, epoch: Epoch, nonce: Nonce, duration: Duration) -> Result<Renewal, GateError> {
         let renewal = self.port.open_gate(epoch, nonce, duration).await?;
-        let Gates { open_until, overlaps } = &mut *self.gates.lock();
+        let Gates { open_until, overlaps, .. } = &mut *self.gates.lock();
         let others =
             open_until.iter().filter(|&(other, &until)| *other != self.worker && Instant::now() < until);
         overlaps.extend(others.map(|(other, _)| format!("{} opened its gate beside {other}", self.worker)));

@@ -82,3 +82,23 @@ async fn an_old_snapshot_renumbers_no_running_host() {
     assert_eq!(cluster.lids(), lids);
     assert_eq!(weft_store::load(&cluster.store).await.unwrap().lids[&guid.into()], lids[&guid]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_wiped_store_is_filled_again_from_what_the_workers_know() {
+    let cluster = Cluster::pair().await;
+    let keyed = cluster.manager("a").change_policy(Default::default(), |policy, _| {
+        (policy.keys.m_key, policy.keys.m_key_protection) = (weft_mad::MKey(77), 2);
+        Ok(())
+    });
+    keyed.await.unwrap();
+    cluster.sim.power_off(cluster.sim.node("host-9"));
+    cluster.settle().await;
+    let before = weft_store::load(&cluster.store).await.unwrap();
+    cluster.sim.take_counts();
+
+    cluster.store.wipe();
+    cluster.settle().await;
+    let after = weft_store::load(&cluster.store).await.unwrap();
+    assert_eq!((after.policy, after.lids), (before.policy, before.lids));
+    assert!(cluster.sim.counts().reregistrations.contains_key(&cluster.sim.port("host-5")));
+}
