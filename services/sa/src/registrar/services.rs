@@ -27,9 +27,10 @@ impl Registrar {
         let service = Service { owner: requester.port.guid, record: in_a_partition(record) };
 
         let (gid, pkey) = (service.record.gid(), service.record.pkey());
+        // Some clients leave the prefix 0.
         let provider_holds_key = gid.is_multicast()
             || record.pkey().is_empty()
-            || self.directory.by_gid(gid).is_some_and(|port| port.keys.holds(pkey));
+            || self.directory.by_guid(gid.guid()).is_some_and(|port| port.keys.holds(pkey));
         if !provider_holds_key {
             return Err(Status::INVALID_REQUEST);
         }

@@ -1,0 +1,43 @@
+//! Routing, verifying and repairing generated fabrics. Throughput is in table entries, so equal rates mean that
+//! time grows as switches times LIDs.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
+use weft_fabric::policy::RoutingPolicy;
+use weft_fabric::{LidMap, LidRange, topology};
+use weft_mad::Lid;
+use weft_routing::{Input, repair, route, verify, write_order};
+
+fn fabrics(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("routing");
+    group.sample_size(10).sampling_mode(SamplingMode::Flat).warm_up_time(Duration::from_millis(200));
+    for spec in ["tree-648", "tree-3456", "tree-11664", "torus-432", "dragonfly-1056"] {
+        let mut fabric = topology::load(spec).expect("a generator");
+        let mut ports: Vec<_> = fabric.end_ports().map(|(_, port)| (port.peer, port.guid)).collect();
+        ports.sort_unstable();
+        let guids = ports.into_iter().filter_map(|(_, guid)| guid);
+        let lids: &LidMap =
+            &guids.zip(1..).map(|(guid, lid)| (guid.into(), LidRange::single(Lid(lid)))).collect();
+        let (policy, avoid) = (&RoutingPolicy::default(), &BTreeSet::new());
+        group.throughput(Throughput::Elements((fabric.switches().count() * lids.len()) as u64));
+
+        let cold = Input { fabric: &fabric, lids, policy, avoid };
+        group.bench_function(BenchmarkId::new("route", spec), |bencher| bencher.iter(|| route(&cold)));
+        route(&cold).expect("tables").install(&mut fabric);
+        let routed = Input { fabric: &fabric, lids, policy, avoid };
+        group.bench_function(BenchmarkId::new("verify", spec), |bencher| bencher.iter(|| verify(&routed)));
+
+        let leaf = topology::named(&fabric, "leaf-3").expect("a leaf");
+        let last_port = fabric.node(leaf).port_numbers().last().expect("a port");
+        fabric.disconnect(leaf.port(last_port)).expect("a link between switches");
+        let damaged = Input { fabric: &fabric, lids, policy, avoid };
+        group.bench_function(BenchmarkId::new("repair", spec), |bencher| {
+            bencher.iter(|| repair(&damaged).map(|routing| write_order(&fabric, &routing)));
+        });
+    }
+}
+
+criterion_group!(benches, fabrics);
+criterion_main!(benches);

@@ -1,0 +1,9 @@
+//! Tests of the crate's public functions, judged by a plain packet-by-packet model.
+
+mod engines;
+mod multicast;
+mod oracle;
+mod repair;
+mod scene;
+mod verifier;
+mod write_order;

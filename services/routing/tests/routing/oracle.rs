@@ -1,0 +1,98 @@
+//! Follows single packets through a `Fabric`, sharing no code with the crate.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use weft_fabric::PortId;
+use weft_mad::{Lid, PortNumber};
+
+use crate::scene::Scene;
+
+#[derive(Debug, PartialEq)]
+pub enum Fate {
+    /// Where it ends, and the switch ports that it leaves by.
+    Arrives(PortId, Vec<PortId>),
+    Dropped,
+    Loops,
+}
+
+pub fn send(scene: &Scene, source: PortId, lid: Lid) -> Fate {
+    let fabric = &scene.fabric;
+    let mut at = fabric.port(source).peer.unwrap_or(source);
+    let mut exits = Vec::new();
+    while fabric.node(at.node).is_switch() {
+        let Some(number) = scene.table(at.node).port(lid) else { return Fate::Dropped };
+        let exit = at.node.port(number);
+        if number == PortNumber::MANAGEMENT {
+            return Fate::Arrives(exit, exits);
+        }
+        if exits.contains(&exit) {
+            return Fate::Loops;
+        }
+        exits.push(exit);
+        let Some(peer) = fabric.node(at.node).port(number).and_then(|port| port.peer) else {
+            return Fate::Dropped;
+        };
+        at = peer;
+    }
+    Fate::Arrives(at, exits)
+}
+
+/// The cabled end ports that have LIDs, once for each LID.
+pub fn addresses(scene: &Scene) -> Vec<(PortId, Lid)> {
+    let cabled = scene.fabric.end_ports().filter(|(id, port)| port.peer.is_some() || id.number.0 == 0);
+    let ranges = cabled.filter_map(|(id, port)| Some((id, scene.lids.get(&port.guid?.into())?)));
+    ranges.flat_map(|(id, range)| range.lids().map(move |lid| (id, lid))).collect()
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Sound,
+    Unreachable,
+    CreditLoop,
+}
+
+pub fn judge(scene: &Scene) -> Verdict {
+    let is_adapter = |port: PortId| port.number.0 != 0 || scene.fabric.local == Some(port);
+    let addresses = addresses(scene);
+    // Adapters on one switch fare alike.
+    let entry = |port: PortId| scene.fabric.port(port).peer.unwrap_or(port).node;
+    let sources: BTreeMap<_, _> =
+        addresses.iter().map(|&(port, _)| ((entry(port), is_adapter(port)), port)).collect();
+    let mut waits = BTreeSet::new();
+    for &source in sources.values() {
+        for &(target, lid) in
+            addresses.iter().filter(|&&(to, _)| is_adapter(source) || is_adapter(to) || to == source)
+        {
+            match send(scene, source, lid) {
+                Fate::Arrives(end, exits) if end == target => {
+                    if is_adapter(source) && is_adapter(target) {
+                        waits.extend(exits.windows(2).map(|pair| (pair[0], pair[1])));
+                    }
+                }
+                _ => return Verdict::Unreachable,
+            }
+        }
+    }
+    loop {
+        let (waiting, before): (BTreeSet<PortId>, _) =
+            (waits.iter().map(|wait| wait.0).collect(), waits.len());
+        waits.retain(|(_, awaited)| waiting.contains(awaited));
+        if waits.len() == before {
+            return if waits.is_empty() { Verdict::Sound } else { Verdict::CreditLoop };
+        }
+    }
+}
+
+/// The switch ports that some adapter's packets to some other adapter leave by.
+pub fn used_ports(scene: &Scene) -> BTreeSet<PortId> {
+    let adapters: Vec<_> = addresses(scene).into_iter().filter(|(port, _)| port.number.0 != 0).collect();
+    let pairs = adapters.iter().flat_map(|&(source, _)| adapters.iter().map(move |&(_, lid)| (source, lid)));
+    pairs.flat_map(|(source, lid)| path(scene, source, lid)).collect()
+}
+
+pub fn path(scene: &Scene, source: PortId, lid: Lid) -> Vec<PortId> {
+    match send(scene, source, lid) {
+        Fate::Arrives(_, exits) => exits,
+        fate => panic!("a packet to {lid}: {fate:?}"),
+    }
+}
