@@ -1,19 +1,19 @@
 //! Real etcd clusters on loopback, and the ways in which they fail.
 
-use std::fs::File;
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use std::thread::{sleep, spawn};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(90);
+use crate::{Process, run, wait_for};
+
 const POLL: Duration = Duration::from_millis(20);
 
 /// Its members are killed when it is dropped. The shortest lease that it grants is one second.
@@ -26,7 +26,7 @@ pub struct Etcd {
 struct Member {
     client: SocketAddr,
     peer: SocketAddr,
-    process: Option<Child>,
+    process: Option<Process>,
     frozen: bool,
 }
 
@@ -77,7 +77,7 @@ impl Etcd {
 
     /// Waits until the members that run and are not frozen have a leader among them.
     pub fn leader(&self) -> usize {
-        self.wait("a leader", || {
+        wait_for("etcd's leader", || {
             self.awake().find(|&member| {
                 self.status(member).is_some_and(|status| status["leader"] == status["header"]["member_id"])
             })
@@ -86,14 +86,11 @@ impl Etcd {
 
     /// It rises with every write.
     pub fn revision(&self) -> u64 {
-        self.wait("a revision", || self.status(self.leader())?["header"]["revision"].as_u64())
+        wait_for("etcd's revision", || self.status(self.leader())?["header"]["revision"].as_u64())
     }
 
     pub fn kill(&mut self, member: usize) {
-        if let Some(mut process) = self.members[member].process.take() {
-            process.kill().unwrap();
-            process.wait().unwrap();
-        }
+        self.members[member].process = None;
         self.members[member].frozen = false;
     }
 
@@ -105,21 +102,21 @@ impl Etcd {
     pub fn restart_all(&mut self) {
         for member in 0..self.members.len() {
             if self.members[member].process.is_none() {
-                self.members[member].process = Some(self.run(member));
+                self.members[member].process = Some(self.spawn(member));
             }
         }
         for member in self.awake() {
-            self.wait("an election", || self.status(member)?["leader"].as_u64());
+            wait_for("etcd's election", || self.status(member)?["leader"].as_u64());
         }
     }
 
     pub fn freeze(&mut self, member: usize) {
-        self.signal(member, "STOP");
+        self.signal(member, libc::SIGSTOP);
         self.members[member].frozen = true;
     }
 
     pub fn thaw(&mut self, member: usize) {
-        self.signal(member, "CONT");
+        self.signal(member, libc::SIGCONT);
         self.members[member].frozen = false;
     }
 
@@ -142,7 +139,7 @@ impl Etcd {
         for member in 0..self.members.len() {
             let mut command = Command::new("etcdctl");
             command.args(["snapshot", "restore"]).arg(snapshot).args(self.identity(member));
-            output(&mut command).unwrap();
+            run(&mut command).success();
         }
         self.restart_all();
     }
@@ -154,8 +151,8 @@ impl Etcd {
 
     /// Runs `etcdctl` until it succeeds, and returns what it printed.
     pub fn control(&self, arguments: &[&str]) -> String {
-        let attempt = || self.awake().find_map(|member| self.try_control(member, arguments).ok());
-        self.wait(&format!("etcdctl {arguments:?}"), attempt)
+        let attempt = || self.awake().find_map(|member| self.try_control(member, arguments));
+        wait_for(&format!("etcdctl {arguments:?}"), attempt)
     }
 
     /// A way to all members that can be cut for the clients that use it.
@@ -171,19 +168,20 @@ impl Etcd {
     }
 
     fn status(&self, member: usize) -> Option<serde_json::Value> {
-        let text = self.try_control(member, &["endpoint", "status", "--write-out=json"]).ok()?;
+        let text = self.try_control(member, &["endpoint", "status", "--write-out=json"])?;
         Some(serde_json::from_str::<serde_json::Value>(&text).ok()?[0]["Status"].take())
     }
 
-    fn try_control(&self, member: usize, arguments: &[&str]) -> Result<String, String> {
+    fn try_control(&self, member: usize, arguments: &[&str]) -> Option<String> {
         // etcdctl would pause for a second before it dialled again.
-        TcpStream::connect(self.members[member].client).map_err(|error| error.to_string())?;
+        TcpStream::connect(self.members[member].client).ok()?;
         let mut command = Command::new("etcdctl");
         command.current_dir(self.directory.path()).env("no_proxy", "*").env("NO_PROXY", "*");
         if self.tls {
             command.args(["--cacert=ca.pem", "--cert=client.pem", "--key=client.key"]);
         }
-        output(command.args(["--endpoints", &self.url(member)]).args(arguments))
+        let outcome = run(command.args(["--endpoints", &self.url(member)]).args(arguments));
+        outcome.status.success().then_some(outcome.stdout)
     }
 
     fn identity(&self, member: usize) -> [String; 4] {
@@ -197,8 +195,7 @@ impl Etcd {
         ]
     }
 
-    fn run(&self, member: usize) -> Child {
-        let log = File::options().append(true).create(true).open(self.file("etcd.log")).unwrap();
+    fn spawn(&self, member: usize) -> Process {
         let mut command = Command::new("etcd");
         command.current_dir(self.directory.path()).env("no_proxy", "*").env("NO_PROXY", "*");
         command.args(self.identity(member)).args(["--listen-client-urls", &self.url(member)]);
@@ -209,12 +206,11 @@ impl Etcd {
             command.args(["--cert-file=server.pem", "--key-file=server.key"]);
             command.args(["--trusted-ca-file=ca.pem", "--client-cert-auth"]);
         }
-        command.stdout(Stdio::null()).stderr(log).spawn().expect("etcd runs; install etcd-server")
+        Process::spawn(&mut command)
     }
 
-    fn signal(&self, member: usize, signal: &str) {
-        let process = self.members[member].process.as_ref().expect("the member runs");
-        output(Command::new("sh").args(["-c", &format!("kill -{signal} {}", process.id())])).unwrap();
+    fn signal(&self, member: usize, signal: i32) {
+        self.members[member].process.as_ref().expect("the member runs").signal(signal);
     }
 
     fn remove_data(&mut self) {
@@ -236,32 +232,6 @@ impl Etcd {
             std::fs::write(self.file(&format!("{name}.key")), key.serialize_pem()).unwrap();
         }
     }
-
-    fn wait<T>(&self, what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-        let deadline = Instant::now() + PATIENCE;
-        while Instant::now() < deadline {
-            if let Some(value) = attempt() {
-                return value;
-            }
-            sleep(POLL);
-        }
-        panic!(
-            "waited in vain for {what} from etcd:\n{}",
-            std::fs::read_to_string(self.file("etcd.log")).unwrap()
-        );
-    }
-}
-
-impl Drop for Etcd {
-    fn drop(&mut self) {
-        self.kill_all();
-    }
-}
-
-fn output(command: &mut Command) -> Result<String, String> {
-    let output = command.output().expect("the command runs; install etcd-client");
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) }
 }
 
 /// While it is cut, connections stay open and bytes are held back, as in a network partition. They arrive, late,

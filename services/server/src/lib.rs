@@ -9,5 +9,6 @@ pub mod peer;
 mod security;
 mod ufm;
 
+pub use api::names::{node as find_node, port as find_port};
 pub use api::{Api, simulator_service};
 pub use security::{Caller, Credentials, Listener, Role, Security, SecurityError, connect};

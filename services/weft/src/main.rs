@@ -3,9 +3,11 @@
 #![forbid(unsafe_code)]
 
 mod agent;
+mod backup;
 mod client;
 mod config;
 mod global;
+mod route;
 mod serve;
 mod telemetry;
 
@@ -41,6 +43,10 @@ enum Command {
     Agent(agent::Command),
     #[command(flatten)]
     Client(client::Command),
+    #[command(flatten)]
+    Backup(backup::Command),
+    #[command(flatten)]
+    Route(route::Command),
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  weft completions bash > /etc/bash_completion.d/weft")]
     Completions { shell: clap_complete::Shell },
@@ -52,6 +58,8 @@ impl Command {
             Self::Serve(command) => command.run(global).await,
             Self::Agent(command) => command.run(global).await,
             Self::Client(command) => command.run(global).await,
+            Self::Backup(command) => command.run(global).await,
+            Self::Route(command) => command.run(global).await,
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "weft", &mut script);

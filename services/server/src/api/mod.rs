@@ -7,7 +7,7 @@ mod forward;
 mod lids;
 mod mask;
 mod multicast;
-mod names;
+pub(crate) mod names;
 mod outcome;
 mod page;
 mod partitions;

@@ -4,7 +4,7 @@ mod change;
 mod events;
 mod fabric;
 mod lids;
-mod output;
+pub mod output;
 mod partition;
 mod port;
 mod simulator;

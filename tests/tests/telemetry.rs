@@ -1,0 +1,154 @@
+//! Logs, metrics, probes and traces of a running worker.
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::process::{Command, Stdio};
+use std::sync::{Arc, Mutex};
+
+use opentelemetry_proto::tonic::collector::metrics::v1::metrics_service_server::{
+    MetricsService, MetricsServiceServer,
+};
+use opentelemetry_proto::tonic::collector::metrics::v1::{
+    ExportMetricsServiceRequest, ExportMetricsServiceResponse,
+};
+use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{
+    TraceService, TraceServiceServer,
+};
+use opentelemetry_proto::tonic::collector::trace::v1::{
+    ExportTraceServiceRequest, ExportTraceServiceResponse,
+};
+use serde_json::Value;
+use tonic::transport::Server;
+use tonic::transport::server::TcpIncoming;
+use tonic::{Request, Response, Status};
+use weft_tests::{Worker, free_address, run};
+
+/// The status code and the body.
+fn get(address: &str, path: &str) -> (String, String) {
+    let url = format!("http://{address}{path}");
+    let mut body =
+        run(Command::new("curl").args(["--silent", "--noproxy", "*", "--write-out", "%{http_code}", &url]))
+            .stdout;
+    (body.split_off(body.len() - 3), body)
+}
+
+#[test]
+fn metrics_describe_the_fabric_pass_promtool_and_are_documented() {
+    let address = free_address();
+    let worker = Worker::start(&["--simulate", "tree-32", "--metrics-listen", &address]);
+    let expected =
+        ["weft_master 1", "weft_settled 1", "weft_nodes{type=\"adapter\"} 32", "weft_unreachable_hosts 0"];
+    worker.process.wait_until("the metrics of a settled fabric", || {
+        let text = get(&address, "/metrics").1;
+        expected.iter().all(|series| text.lines().any(|line| line == *series))
+            && text.contains("weft_sweep_duration")
+    });
+    assert_eq!(get(&address, "/readyz").0, "200");
+
+    let (text, file) = (get(&address, "/metrics").1, tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, &text).unwrap();
+    let input = Stdio::from(File::open(&file).unwrap());
+    let checked =
+        Command::new("promtool").args(["check", "metrics"]).stdin(input).output().expect("promtool");
+    assert!(checked.status.success(), "{checked:?}");
+    for name in text.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
+        assert!(
+            include_str!("../../docs/telemetry.md").contains(&format!("`{name}`")),
+            "{name} is not documented"
+        );
+    }
+}
+
+#[test]
+fn a_worker_without_its_store_is_alive_but_not_ready() {
+    let (address, silent) = (free_address(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let etcd = format!("http://{}", silent.local_addr().unwrap());
+    let worker = Worker::start(&["--simulate", "tree-32", "--metrics-listen", &address, "--etcd", &etcd]);
+    worker
+        .process
+        .wait_until("the alert's metric", || get(&address, "/metrics").1.contains("weft_store_reachable 0"));
+    assert_eq!([get(&address, "/livez").0, get(&address, "/readyz").0], ["200", "503"]);
+}
+
+#[test]
+fn metrics_need_a_token_where_the_api_does_and_probes_never() {
+    let (address, access) = (free_address(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&access, "reader prometheus token 0123456789abcdef0123\n").unwrap();
+    let access = access.path().to_str().unwrap();
+    let worker =
+        Worker::start(&["--simulate", "tree-32", "--metrics-listen", &address, "--access-file", access]);
+    worker.process.wait_until("readiness", || get(&address, "/readyz").0 == "200");
+    assert_eq!(get(&address, "/metrics").0, "401");
+}
+
+#[test]
+fn the_json_log_is_one_object_a_line_and_names_the_caller_of_a_change() {
+    let worker = Worker::start(&["--simulate", "tree-32", "--log-format", "json"]);
+    worker.wait_for_role("master");
+    worker.cli(&["pause"]).success();
+    let log = worker.process.stop().stderr;
+    let lines: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).expect(line)).collect();
+    assert!(
+        lines.iter().all(|line| ["timestamp", "level", "message"].iter().all(|key| line[key].is_string()))
+    );
+    assert!(lines.iter().any(|line| line["caller"].is_string()), "{log}");
+}
+
+/// Keeps the names of the spans and metrics that it is sent.
+#[derive(Clone, Default)]
+struct Collector(Arc<Mutex<BTreeSet<String>>>);
+
+#[tonic::async_trait]
+impl TraceService for Collector {
+    async fn export(
+        &self,
+        request: Request<ExportTraceServiceRequest>,
+    ) -> Result<Response<ExportTraceServiceResponse>, Status> {
+        let scopes =
+            request.into_inner().resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
+        self.0.lock().unwrap().extend(scopes.flat_map(|scope| scope.spans).map(|span| span.name));
+        Ok(Response::new(ExportTraceServiceResponse::default()))
+    }
+}
+
+#[tonic::async_trait]
+impl MetricsService for Collector {
+    async fn export(
+        &self,
+        request: Request<ExportMetricsServiceRequest>,
+    ) -> Result<Response<ExportMetricsServiceResponse>, Status> {
+        let scopes =
+            request.into_inner().resource_metrics.into_iter().flat_map(|resource| resource.scope_metrics);
+        self.0.lock().unwrap().extend(scopes.flat_map(|scope| scope.metrics).map(|metric| metric.name));
+        Ok(Response::new(ExportMetricsServiceResponse::default()))
+    }
+}
+
+#[test]
+fn traces_and_metrics_reach_a_collector() {
+    let (runtime, collector) = (tokio::runtime::Runtime::new().unwrap(), Collector::default());
+    let _inside = runtime.enter();
+    let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("http://{}", incoming.local_addr().unwrap());
+    let services = Server::builder()
+        .add_service(TraceServiceServer::new(collector.clone()))
+        .add_service(MetricsServiceServer::new(collector.clone()));
+    runtime.spawn(services.serve_with_incoming(incoming));
+
+    let worker = Worker::start_with(&["--simulate", "tree-32", "--otlp-endpoint", &url], |command| {
+        command.env("OTEL_BSP_SCHEDULE_DELAY", "100").env("OTEL_METRIC_EXPORT_INTERVAL", "100");
+    });
+    worker.wait_for_role("master");
+    for name in ["sweep", "weft.master"] {
+        worker.process.wait_until(name, || collector.0.lock().unwrap().contains(name));
+    }
+}
+
+#[test]
+fn a_collector_that_never_answers_holds_up_neither_the_fabric_nor_the_exit() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", silent.local_addr().unwrap());
+    let worker = Worker::start(&["--simulate", "tree-32", "--otlp-endpoint", &url]);
+    worker.process.wait_until("a settled fabric", || worker.status()["settled"] == true);
+    worker.process.stop().success();
+}
