@@ -1,0 +1,42 @@
+# Each target first installs what it lacks, from Debian, and says what.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.PHONY: build demo test lint test-kernel test-kubernetes package benchmark fuzz soak
+
+need = . deploy/tools.sh; need_debian
+to_build := gcc libc6-dev libibumad-dev protobuf-compiler libprotobuf-dev
+to_build_verbs := pkg-config libclang1-14 libclang-common-14-dev libibverbs-dev librdmacm-dev
+to_simulate := ibsim-utils libumad2sim0 infiniband-diags opensm
+tools := . deploy/tools.sh; need_unpacked etcd etcd-server; need_unpacked promtool prometheus
+release := $(or $(CARGO_TARGET_DIR),target)/release/weft
+
+build:
+	@$(need) $(to_build)
+	cargo build --locked --release -p weft
+
+demo: build
+	@deploy/demo $(release)
+
+test:
+	@$(need) $(to_build) $(to_simulate) etcd-client curl python3-grpcio python3-protobuf
+	cargo build --locked --workspace --bins --tests
+	@$(tools); need_conda grpcurl grpcurl; cargo test --locked --workspace
+
+lint:
+	@$(need) $(to_build) $(to_build_verbs)
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
+	@. deploy/tools.sh; need_conda buf buf; buf lint proto
+	deploy/lint
+
+test-kernel:
+	@$(need) $(to_build) $(to_build_verbs) ibverbs-providers iproute2
+	tests/kernel/run
+
+test-kubernetes: build
+	tests/kubernetes/run $(release)
+
+package: build
+	@$(need) dpkg-dev
+	deploy/debian/build $(release) target/package

@@ -1,0 +1,57 @@
+# Each subnet's workers and agents are taken to be one scrape job.
+groups:
+  - name: weft
+    rules:
+      - alert: WeftNoMaster
+        # The second term keeps a subnet in view when all its workers are gone; the third, when all subnets are.
+        expr: |
+          max by (namespace, job) (weft_master) == 0
+          or (
+            max by (namespace, job) (last_over_time(weft_master[1d]))
+            unless max by (namespace, job) (weft_master)
+          )
+          or absent(last_over_time(weft_master[1d]))
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: No Weft worker is the master
+          description: >-
+            Unless another subnet manager leads, faults are not routed around and new hosts stay down.
+            See `weft members` and `weft status`.
+
+      - alert: WeftForeignMaster
+        expr: max by (namespace, job) (weft_foreign_master) == 1
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Another subnet manager is the master
+          description: "`weft status` names it. Stop it, or give Weft the higher priority."
+
+      - alert: WeftStoreUnreachable
+        expr: weft_store_reachable == 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its store"
+          description: It can neither lead nor take over. Check etcd's quorum, and the network to it.
+
+      - alert: WeftUnreachableHosts
+        expr: max by (namespace, job) (weft_unreachable_hosts and weft_master == 1) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Hosts that cannot be reached: {{ $value }}"
+          description: "`weft status` lists them."
+
+      - alert: WeftFlappingLinks
+        expr: max by (namespace, job) (weft_flapping_links and weft_master == 1) > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Links that flap: {{ $value }}"
+          description: Routes avoid them where they can. `weft status` lists them; reseat or replace their cables.
