@@ -85,13 +85,22 @@ pub fn allocate(
     }
     space.give_each(claims, |claim| claim.live);
 
+    // Two ports that swap LIDs would share one until both are written.
+    let mut vacated: Vec<LidRange> = claims
+        .iter()
+        .filter(|claim| claim.running)
+        .filter_map(|claim| claim.live)
+        .map(LidRange::single)
+        .collect();
+    vacated.retain(|&range| space.take(range));
+
     for claim in claims {
         while !space.give_first_free(claim) {
-            let Some(owner) = absent.pop() else {
+            let Some(range) = vacated.pop().or_else(|| space.given.remove(&absent.pop()?)) else {
                 errors.push((claim.port, LidError::Exhausted { lmc: claim.lmc, last }));
                 break;
             };
-            space.take_back(owner);
+            space.free(range);
         }
     }
 
@@ -111,11 +120,18 @@ struct Space {
 impl Space {
     /// Fails if the owner already has LIDs, or the range is not free.
     fn give(&mut self, owner: LidOwner, range: LidRange) -> bool {
+        let is_given = !self.given.contains_key(&owner) && self.take(range);
+        if is_given {
+            self.given.insert(owner, range);
+        }
+        is_given
+    }
+
+    fn take(&mut self, range: LidRange) -> bool {
         let Some(lids) = self.taken.get_mut(range.base.index()..=range.last().index()) else { return false };
-        let is_free = range.is_valid() && !lids.contains(&true) && !self.given.contains_key(&owner);
+        let is_free = range.is_valid() && !lids.contains(&true);
         if is_free {
             lids.fill(true);
-            self.given.insert(owner, range);
         }
         is_free
     }
@@ -143,8 +159,7 @@ impl Space {
         true
     }
 
-    fn take_back(&mut self, owner: LidOwner) {
-        let Some(range) = self.given.remove(&owner) else { return };
+    fn free(&mut self, range: LidRange) {
         self.taken[range.base.index()..=range.last().index()].fill(false);
         for (class, searched) in self.searched.iter_mut().enumerate() {
             *searched = (*searched).min(range.base.index() >> class << class).max(1);
@@ -204,6 +219,13 @@ mod tests {
     #[test]
     fn a_pin_moves_the_holder_and_is_kept_for_an_absent_port() {
         assert_eq!(decide(&[running(2, 5)], &[(2, 5)], &[(1, 5)], 99), [(1, 5), (2, 1)]);
+    }
+
+    #[test]
+    fn two_ports_swap_lids_only_where_no_other_is_free() {
+        let (claims, stored) = ([running(1, 1), running(2, 2)], [(1, 1), (2, 2)]);
+        assert_eq!(decide(&claims, &stored, &[(1, 2)], 99), [(1, 2), (2, 3)]);
+        assert_eq!(decide(&claims, &stored, &[(1, 2)], 2), [(1, 2), (2, 1)]);
     }
 
     #[test]

@@ -119,11 +119,12 @@ impl Rig {
         self.sim.layout().key(port)
     }
 
-    /// Whether a switch sends any LID out by `port`.
+    /// Whether a switch sends any host's LID out by `port`.
     pub fn is_routed_through(&self, port: PortId) -> bool {
         let fabric = self.sim.fabric();
         let table = &fabric.node(port.node).switch.as_ref().unwrap().linear;
-        lids(&fabric).values().any(|range| table.port(range.base) == Some(port.number))
+        let hosts = fabric.end_ports().filter(|(id, _)| !fabric.node(id.node).is_switch());
+        hosts.filter_map(|(_, host)| host.lids()).any(|range| table.port(range.base) == Some(port.number))
     }
 
     pub fn tables(&self) -> Vec<Vec<u8>> {

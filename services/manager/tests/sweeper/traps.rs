@@ -48,11 +48,12 @@ async fn an_error_storm_is_counted_logged_briefly_and_routed_around_until_it_end
     let rig = Rig::up("tree-32").await;
     let (cable, mark) = (rig.sim.cable("leaf-3", "spine-1"), rig.manager.events().latest());
     rig.sim.take_counts();
+    let notice = Notice::default()
+        .with_trap_number(TrapNumber::LINK_INTEGRITY)
+        .with_subject_lid(rig.sim.port_info(rig.sim.layout().end_port_of(cable)).lid())
+        .with_subject_port(cable.number);
     for _ in 0..300 {
-        rig.sim.raise(
-            cable,
-            Notice::default().with_trap_number(TrapNumber::LINK_INTEGRITY).with_subject_port(cable.number),
-        );
+        rig.sim.raise(cable, notice);
         sleep(MOMENT).await;
     }
     assert_eq!(rig.sim.counts().represses, 300);
