@@ -1,6 +1,6 @@
 //! What one request, one port and the whole subnet may use. Past a limit the SA answers "no resources".
 
-/// Records in one answer, and pairs of ports in one path query.
+/// Records in one answer, and pairs of ports or of LIDs that one path query tries.
 pub const RECORDS: usize = 1 << 19;
 /// SMPs that one query may cause.
 pub const READS: usize = 8192;

@@ -40,14 +40,12 @@ impl<'a> Question<'a> {
             .flat_map(|(source, destination)| {
                 finder.between(source, destination).take(count.unwrap_or(usize::MAX))
             });
-        if !is_get {
-            return self.found(paths);
-        }
-        match paths.next() {
-            Some(path) => Ok(Answer::Reply(self.request.single(&path))),
-            None if finder.is_too_early.get() => Ok(Answer::Silence),
-            None => Err(Status::NO_RECORDS),
-        }
+        finder.unless_cut_short(match is_get.then(|| paths.next()) {
+            None => self.found(paths),
+            Some(Some(path)) => Ok(Answer::Reply(self.request.single(&path))),
+            Some(None) if finder.is_too_early.get() => Ok(Answer::Silence),
+            Some(None) => Err(Status::NO_RECORDS),
+        })
     }
 
     /// The ports that one end of a path can be.
@@ -121,7 +119,7 @@ impl<'a> Question<'a> {
                 paths.len() < wanted && pair.next().map(|path| paths.push(path)).is_some()
             });
         }
-        self.found(paths.into_iter())
+        finder.unless_cut_short(self.found(paths.into_iter()))
     }
 }
 
@@ -161,6 +159,8 @@ struct Finder<'a> {
     dlid: Option<Lid>,
     /// Whether a path was missed only because the sweep has not got that far.
     is_too_early: Cell<bool>,
+    /// Pairs of LIDs. With an LMC, a query that no path suits tries thousands for each pair of ports.
+    tried: Cell<usize>,
 }
 
 impl<'a> Finder<'a> {
@@ -176,7 +176,16 @@ impl<'a> Finder<'a> {
             slid: query.given(&PathRecord::SLID, PathRecord::slid),
             dlid: query.given(&PathRecord::DLID, PathRecord::dlid),
             is_too_early: Cell::new(false),
+            tried: Cell::new(0),
         })
+    }
+
+    fn may_try_another(&self) -> bool {
+        self.tried.replace(self.tried.get() + 1) < limits::RECORDS
+    }
+
+    fn unless_cut_short(&self, outcome: Outcome) -> Outcome {
+        if self.tried.get() > limits::RECORDS { Err(Status::NO_RESOURCES) } else { outcome }
     }
 
     fn between(&self, source: &EndPort, destination: &EndPort) -> impl Iterator<Item = PathRecord> {
@@ -184,7 +193,8 @@ impl<'a> Finder<'a> {
         let slids = self.slid.map_or(source.lids, LidRange::single);
         let dlids = self.dlid.map_or(destination.lids, LidRange::single);
         let count = |range: LidRange| usize::from(shared.is_some()) << range.lmc.0;
-        matched_first(count(slids), count(dlids)).filter_map(move |(row, column)| {
+        let pairs = matched_first(count(slids), count(dlids)).take_while(|_| self.may_try_another());
+        pairs.filter_map(move |(row, column)| {
             let path = shared?
                 .with_slid(Lid(slids.base.0 + row as u16))
                 .with_dlid(Lid(dlids.base.0 + column as u16))

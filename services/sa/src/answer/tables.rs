@@ -49,17 +49,19 @@ impl<'a> Question<'a> {
     pub(super) fn multicast_tables(&self) -> Outcome {
         let (owners, query) = self.by_lid::<MulticastRecord>()?;
         let records = self.switches(owners).flat_map(|(lid, switch, port_count)| {
-            let is_real =
-                move |position| usize::from(position) <= usize::from(port_count) / MulticastBlock::PORTS;
-            switch.multicast.iter().filter(move |((_, position), _)| is_real(*position)).map(
-                move |(at, table)| {
-                    MulticastRecord::default()
-                        .with_lid(lid)
-                        .with_block(at.0)
-                        .with_position(at.1)
-                        .with_table(*table)
-                },
-            )
+            let in_use = switch.multicast.iter().rfind(|(_, table)| **table != MulticastBlock::default());
+            let last = in_use.map(|(&(block, _), _)| block);
+            let is_listed = move |(block, position)| {
+                Some(block) <= last
+                    && usize::from(position) <= usize::from(port_count) / MulticastBlock::PORTS
+            };
+            switch.multicast.iter().filter(move |(at, _)| is_listed(**at)).map(move |(at, table)| {
+                MulticastRecord::default()
+                    .with_lid(lid)
+                    .with_block(at.0)
+                    .with_position(at.1)
+                    .with_table(*table)
+            })
         });
         self.found(records.filter(query.filter()))
     }
@@ -82,7 +84,10 @@ impl<'a> Question<'a> {
                 modifier: PKeyBlock::modifier(switch_port, block as u16),
             })
         });
-        self.filled(query, slots, PKeyRecord::with_table)
+        // saquery sends the block number in network order, but reads it as OpenSM on x86 answers: little-endian.
+        self.filled(query, slots, |record, table| {
+            record.with_table(table).with_block(record.block().swap_bytes())
+        })
     }
 
     pub(super) fn sl_to_vl_tables(&self) -> Outcome {
@@ -97,9 +102,7 @@ impl<'a> Question<'a> {
             // An adapter's port has one table, whose record names no ports.
             let (output, last_input) =
                 if node.is_switch() { (port.number, node.info.port_count()) } else { (PortNumber(0), 0) };
-            let inputs =
-                (0..=last_input).map(PortNumber).filter(move |&input| input != output || input.0 == 0);
-            inputs.map(move |input| Slot {
+            (0..=last_input).map(PortNumber).map(move |input| Slot {
                 record: SlToVlRecord::default().with_lid(lid).with_input(input).with_output(output),
                 known: fabric.port(port).sl_to_vl,
                 port,
@@ -116,9 +119,14 @@ impl<'a> Question<'a> {
             let info = model.info.filter(|info| info.vl_cap() > VirtualLanes::ONE).unwrap_or_default();
             let (low, high) = (info.vl_arbitration_low_cap(), info.vl_arbitration_high_cap());
             let blocks = [(1, low > 0), (2, low > 32), (3, high > 0), (4, high > 32)];
-            blocks.into_iter().filter(|&(_, exists)| exists).map(move |(block, _)| Slot {
+            blocks.into_iter().map(move |(block, exists)| Slot {
                 record: VlArbitrationRecord::default().with_lid(lid).with_port(port.number).with_block(block),
-                known: model.vl_arbitration.get(&block).copied(),
+                // Clients expect all four blocks, whatever the port has room for.
+                known: if exists {
+                    model.vl_arbitration.get(&block).copied()
+                } else {
+                    Some(Default::default())
+                },
                 port,
                 modifier: VlArbitrationBlock::modifier(block, port.number),
             })
@@ -148,7 +156,8 @@ impl<'a> Question<'a> {
         fill: fn(R, T) -> R,
     ) -> Outcome {
         // The block is the last field, and the ones before it say which block.
-        let is_wanted = query.only(&R::FIELDS[..R::FIELDS.len() - 1]).filter();
+        let naming = &R::FIELDS[..R::FIELDS.len() - 1];
+        let is_wanted = query.only(naming).filter();
         let (mut records, mut missing) = (Vec::new(), Vec::new());
         for slot in slots.filter(|slot| is_wanted(&slot.record)) {
             let read = Read { port: slot.port, attribute: T::ID.0, modifier: slot.modifier };
@@ -162,7 +171,7 @@ impl<'a> Question<'a> {
             }
         }
         if missing.is_empty() {
-            self.found(records.into_iter().filter(query.filter()))
+            self.found(records.into_iter().filter(query.without(naming).filter()))
         } else {
             Ok(Answer::Needs(missing))
         }

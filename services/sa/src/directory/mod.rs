@@ -48,6 +48,7 @@ impl EndPort {
 #[derive(Debug, Default)]
 pub struct Directory {
     subnet: Arc<Subnet>,
+    /// In order of LID, which is thus the order of every table.
     ports: Vec<EndPort>,
     /// Indexes into `ports`, as are the values of `by_guid`.
     by_lid: Vec<u32>,
@@ -156,5 +157,7 @@ fn end_ports(fabric: &Fabric) -> Vec<EndPort> {
         let capabilities = port.info?.capabilities2();
         Some(EndPort { id, guid: port.guid?, lids: port.lids()?, keys, capacity, capabilities })
     });
-    ports.collect()
+    let mut ports: Vec<EndPort> = ports.collect();
+    ports.sort_by_key(|port| port.lids.base);
+    ports
 }

@@ -5,7 +5,7 @@ use weft_mad::{Address, Layout, Lid, Method, Mtu, PKey, Rate, Status};
 use weft_sa::{Answer, Request, Work};
 
 use crate::fixture::requests::*;
-use crate::fixture::subnet;
+use crate::fixture::{sorted, subnet};
 
 #[test]
 fn class_port_info_offers_multicast_and_send_only_full_members() {
@@ -102,6 +102,18 @@ fn rdma_cm_leaves_mtu_and_rate_to_the_sa() {
     let (mut sa, [_, host, ..]) = subnet();
     let group = sa.set(host, rdma_cm_join(host, application_group(1))).unwrap();
     assert_eq!((group.mtu(), group.rate().megabits()), (Mtu::BYTES_4096, 200_000));
+}
+
+#[test]
+fn a_tree_reaches_members_of_every_join_state() {
+    let (mut sa, hosts) = subnet();
+    for (host, state) in hosts.into_iter().zip([1, 2, 4, 8]) {
+        sa.set(host, membership(host, BROADCAST, JoinState(state))).unwrap();
+    }
+    assert_eq!(
+        sa.registry().multicast_members()[&Lid(0xC000)],
+        sorted(hosts[..4].iter().map(|host| host.guid))
+    );
 }
 
 #[test]

@@ -174,6 +174,23 @@ fn all_paths_of_a_large_fabric_are_refused_before_any_is_computed() {
 }
 
 #[test]
+fn a_search_through_the_lids_of_a_large_lmc_ends_at_the_limit() {
+    let (mut sa, hosts) = subnet();
+    sa.change(|fabric, _| {
+        for (host, lid) in hosts.into_iter().zip((128..).step_by(128)) {
+            let info = fabric.port_mut(host.id).info.as_mut().unwrap();
+            *info = info.with_lid(Lid(lid)).with_lmc(Lmc(7));
+        }
+        *fabric = routed(fabric.clone());
+    });
+    let host = sa.host(hosts[1].id);
+    let one_each = Query::new(PathRecord::default().with_path_count(1), &[PathRecord::PATH_COUNT]);
+    assert_eq!(sa.table(host, one_each).unwrap().len(), 8 * 8);
+    let record = one_each.record.with_mtu_selector(Selector::GREATER).with_mtu(Mtu::BYTES_4096);
+    assert_eq!(sa.table(host, Query { record, mask: one_each.mask | 3 << 16 }), Err(Status::NO_RESOURCES));
+}
+
+#[test]
 fn a_member_gets_the_path_to_its_group() {
     let (mut sa, [_, host, ..]) = subnet();
     let query = ipoib_path(host, Host { gid: BROADCAST, ..host }, 0xFFFF);

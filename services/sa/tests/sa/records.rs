@@ -76,7 +76,8 @@ fn forwarding_records_hold_the_switches_tables() {
     let (mut sa, [_, host, ..]) = subnet();
     let (far, masks) = (sa.fabric().port(host.id).peer.unwrap(), MulticastBlock::new([6; 32]));
     sa.change(|fabric, _| {
-        fabric.node_mut(far.node).switch.as_mut().unwrap().multicast = [((3, 0), masks)].into()
+        fabric.node_mut(far.node).switch.as_mut().unwrap().multicast =
+            [((3, 0), masks), ((4, 0), MulticastBlock::default())].into()
     });
     let lid = sa.directory.subnet().lid(far).unwrap();
     let linear =
@@ -105,6 +106,15 @@ fn a_table_that_the_model_lacks_is_read_from_the_port() {
     sa.readings.clear();
     sa.change(|fabric, _| fabric.port_mut(host.id).sl_to_vl = Some(modelled));
     assert_eq!(sa.get(host, query).unwrap().table(), modelled);
+}
+
+#[test]
+fn a_pkey_block_is_asked_for_in_network_order_and_named_as_saquery_reads_it() {
+    let (mut sa, [_, host, ..]) = subnet();
+    sa.give_keys(host, &[[0xFFFF; 32], [0x8010; 32]].concat());
+    let record = PKeyRecord::default().with_lid(host.lid).with_block(1);
+    let found = sa.get(host.trusted(), Query::new(record, &[PKeyRecord::LID, PKeyRecord::BLOCK])).unwrap();
+    assert_eq!((&found.0[2..4], found.table().keys()[0].0), (&[1, 0][..], 0x8010));
 }
 
 #[test]
