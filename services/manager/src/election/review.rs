@@ -36,6 +36,12 @@ impl Contact {
     }
 }
 
+/// A port with IsSMdisabled may discard every SMInfo, whatever its IsSM says.
+fn runs_sm(port: &PortInfo) -> bool {
+    let capabilities = port.capabilities();
+    capabilities.contains(Capabilities::IS_SM) && !capabilities.contains(Capabilities::SM_DISABLED)
+}
+
 impl Election {
     /// Says whether this worker may write. It hands over to a higher SM, if there is one.
     pub async fn review(&self, fabric: &Fabric, policy: &Policy) -> Review {
@@ -118,7 +124,7 @@ impl Election {
     pub(super) async fn shows_sm(&self, contact: &Contact) -> Option<bool> {
         let request = Request::get::<PortInfo>(contact.route.clone(), None, contact.number.0.into());
         let info: PortInfo = self.transactor.request(request).await.ok()?.read();
-        Some(info.capabilities().contains(Capabilities::IS_SM))
+        Some(runs_sm(&info))
     }
 
     fn contacts(&self, fabric: &Fabric, named: Option<Lid>) -> Vec<Contact> {
@@ -127,9 +133,10 @@ impl Election {
         let others = fabric.end_ports().filter(|(id, _)| fabric.local != Some(*id));
         others
             .filter_map(|(id, port)| {
-                let (guid, lid) = (port.guid?, port.info.as_ref()?.lid());
+                let (guid, info) = (port.guid?, port.info.as_ref()?);
+                let lid = info.lid();
                 let is_named = lid.is_unicast() && named == Some(lid);
-                (is_named || port.has(Capabilities::IS_SM)).then_some(())?;
+                (is_named || runs_sm(info)).then_some(())?;
                 let route = routes.get_or_insert_with(|| Routes::new(fabric)).to(fabric, id)?;
                 let is_colleague = colleagues.contains(&guid);
                 Some(Contact { guid, lid, number: id.number, route, is_named, is_colleague })

@@ -14,6 +14,14 @@ use crate::sweeper;
 
 const RECHECK: Duration = Duration::from_secs(10);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Belonging {
+    Same,
+    Other,
+    /// No other node answers, as while the switch boots.
+    Unknown,
+}
+
 impl Session {
     pub async fn wait_until_it_belongs(&self) {
         let core = &self.core;
@@ -27,29 +35,44 @@ impl Session {
             if let Some(policy) = stored.policy {
                 self.adopt_policy(policy.into());
             }
-            if core.config.accept_other_fabric || self.belongs(&stored.lids).await {
-                return;
+            match self.belonging(&stored.lids).await {
+                Belonging::Other if !core.config.accept_other_fabric => {
+                    core.set_role(Role::Offline, "it is cabled to another fabric");
+                    sleep(RECHECK).await;
+                }
+                Belonging::Unknown if !core.config.accept_other_fabric => {
+                    core.set_role(Role::Offline, "nothing on its link answers");
+                    sleep(RETRY).await;
+                }
+                _ => return,
             }
-            core.set_role(Role::Offline, "it is cabled to another fabric");
-            sleep(RECHECK).await;
         }
     }
 
     /// As a rule it costs one SMP.
-    pub async fn belongs(&self, lids: &LidMap) -> bool {
-        let belongs = lids.keys().all(|owner| owner.port == self.port.guid)
+    pub async fn belonging(&self, lids: &LidMap) -> Belonging {
+        let belonging = if lids.keys().all(|owner| owner.port == self.port.guid)
             || self.neighbour().await.is_some_and(|guid| lids.contains_key(&guid.into()))
-            || overlaps(&sweeper::survey(&self.transactor).await, lids);
-        let message = || {
-            format!(
-                "{} is cabled to another fabric than the stored one, so this worker will not lead; check the port, \
-                 --subnet and --state-dir, or start with --accept-other-fabric",
-                self.port
-            )
+        {
+            Belonging::Same
+        } else {
+            compare(&sweeper::survey(&self.transactor).await, lids)
         };
-        let is_refused = !belongs && !self.core.config.accept_other_fabric;
-        self.core.set_concern(Concern::OtherFabric, is_refused.then(message));
-        belongs
+        let port = &self.port;
+        let message = match belonging {
+            _ if self.core.config.accept_other_fabric => None,
+            Belonging::Same => None,
+            Belonging::Other => Some(format!(
+                "{port} is cabled to another fabric than the stored one, so this worker will not lead; check the \
+                 port, --subnet and --state-dir, or start with --accept-other-fabric"
+            )),
+            Belonging::Unknown => Some(format!(
+                "no node answers behind {port}, so this worker cannot tell which fabric it is on; check that \
+                 switch, and that Weft has its M_Key"
+            )),
+        };
+        self.core.set_concern(Concern::OtherFabric, message);
+        belonging
     }
 
     /// The switch at the other end of the cable.
@@ -62,12 +85,19 @@ impl Session {
 }
 
 /// Hosts move between fabrics more often than switches do, so one switch counts for as much as most of the ports.
-fn overlaps(fabric: &Fabric, lids: &LidMap) -> bool {
+fn compare(fabric: &Fabric, lids: &LidMap) -> Belonging {
     let others: Vec<_> = fabric.end_ports().filter(|(id, _)| fabric.local != Some(*id)).collect();
     let known =
         || others.iter().filter(|(_, port)| port.guid.is_some_and(|guid| lids.contains_key(&guid.into())));
-    known().any(|(id, _)| fabric.node(id.node).is_switch())
+    if others.is_empty() {
+        Belonging::Unknown
+    } else if known().any(|(id, _)| fabric.node(id.node).is_switch())
         || 2 * known().count() >= others.len().min(lids.len() - 1).max(1)
+    {
+        Belonging::Same
+    } else {
+        Belonging::Other
+    }
 }
 
 #[cfg(test)]
@@ -90,7 +120,7 @@ mod tests {
             all.zip(1..).map(|(guid, lid)| (guid.into(), LidRange::single(Lid(lid)))).collect()
         };
         let verdicts = [(0, 0), (0, 3), (1, 0), (0, 32)]
-            .map(|(switches, hosts)| overlaps(&fabric, &stored(switches, hosts)));
-        assert_eq!(verdicts, [false, false, true, true]);
+            .map(|(switches, hosts)| compare(&fabric, &stored(switches, hosts)));
+        assert_eq!(verdicts, [Belonging::Other, Belonging::Other, Belonging::Same, Belonging::Same]);
     }
 }

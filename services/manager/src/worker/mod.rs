@@ -34,6 +34,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use weft_fabric::Policy;
+use weft_mad::PortGuid;
 use weft_port::{Epoch, MadPort, PortError, Transactor};
 use weft_sa::Registry;
 use weft_store::{Master, Mastership, Store, StoreError};
@@ -79,6 +80,8 @@ struct Core {
     /// A term, and the worker that it is asked to make way for.
     successor: watch::Sender<Option<(Epoch, String)>>,
     leaks: AtomicU64,
+    /// The port of an agent that was lost with its gate open.
+    unclosed: Mutex<Option<PortGuid>>,
     /// The present session's transactor, and what earlier ones sent.
     traffic: Mutex<(Option<Transactor>, u64)>,
     is_leaving: AtomicBool,
@@ -110,6 +113,7 @@ impl Manager {
             is_starting: AtomicBool::new(true),
             successor: watch::Sender::default(),
             leaks: AtomicU64::new(0),
+            unclosed: Mutex::default(),
             traffic: Mutex::default(),
             is_leaving: AtomicBool::new(false),
             stop: CancellationToken::new(),
@@ -268,7 +272,8 @@ impl Core {
     fn vitals(&self) -> Vitals {
         let status = self.status.borrow().clone();
         let Status { role, serving, .. } = status;
-        let could_not_lead = self.is_leaving() || !status.is_store_reachable();
+        let is_cut_off = status.concerns.contains_key(&Concern::CutOff);
+        let could_not_lead = self.is_leaving() || is_cut_off || !status.is_store_reachable();
         let role = if role == Role::Standby && could_not_lead { Role::Offline } else { role };
         Vitals { role, serving, position: self.replica.lock().position }
     }

@@ -229,6 +229,6 @@ mod tests {
         let switch = Some(Switch { info: Some(Default::default()), multicast, ..Switch::default() });
         let node = Node { ports: vec![port], switch, ..Node::new(Default::default()) };
         let message = Message::Fabric(Frame::Nodes(vec![(0, Some(Arc::new(node)))]));
-        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (1, 0));
+        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (1, 948));
     }
 }

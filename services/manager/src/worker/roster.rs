@@ -30,6 +30,9 @@ impl<'a> Roster<'a> {
     }
 
     pub fn set_cut_off(&self, cut_off: Option<CutOff>) {
+        let message =
+            |_| "the fabric has no path from this worker to the master; check the links between them".into();
+        self.session.core.set_concern(Concern::CutOff, cut_off.map(message));
         self.cut_off.send_if_modified(|known| std::mem::replace(known, cut_off) != cut_off);
     }
 
@@ -95,6 +98,12 @@ impl<'a> Roster<'a> {
                 }
             }
         }
+    }
+}
+
+impl Drop for Roster<'_> {
+    fn drop(&mut self) {
+        self.set_cut_off(None);
     }
 }
 

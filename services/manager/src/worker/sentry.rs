@@ -80,11 +80,20 @@ impl Session {
     /// The kernel clears IsSM when its holder dies, and no worker sends a Set without holding it. NodeInfo before
     /// and after shows that the LID led to that very port.
     async fn has_lost_issm(&self, guid: PortGuid, lid: Lid) -> Option<bool> {
-        let confirm = || async { self.ask::<NodeInfo>(lid, 0).await.filter(|node| node.port_guid() == guid) };
+        let confirm = || self.node_at(guid, lid);
         let node = confirm().await?;
         let number = if node.node_type() == weft_mad::NodeType::SWITCH { 0 } else { node.local_port().0 };
         let info = self.ask::<PortInfo>(lid, number.into()).await?;
         Some(!info.capabilities().contains(Capabilities::IS_SM) && confirm().await.is_some())
+    }
+
+    /// Whether the port itself answers, whatever its SM does.
+    pub async fn reaches(&self, guid: PortGuid) -> bool {
+        self.node_at(guid, self.lid_of(guid)).await.is_some()
+    }
+
+    async fn node_at(&self, guid: PortGuid, lid: Lid) -> Option<NodeInfo> {
+        self.ask::<NodeInfo>(lid, 0).await.filter(|node| node.port_guid() == guid)
     }
 
     fn lid_of(&self, guid: PortGuid) -> Lid {

@@ -76,6 +76,10 @@ impl Session {
             error = transactor.lost() => return Some(error),
             port = identify(core, &transactor) => port,
         };
+        // An agent that was frozen may have sent a Set on waking, with no session left to tell.
+        if core.unclosed.lock().take_if(|unclosed| *unclosed == port.guid).is_some() {
+            core.leaks.fetch_add(1, Ordering::Relaxed);
+        }
         let session = Self {
             core: core.clone(),
             election: Arc::new(Election::new(transactor.clone(), port.clone())),
@@ -157,6 +161,8 @@ impl Session {
                 core.history.lock().fence(&reign);
                 let record = TermRecord { reign, resigned: true, successor };
                 let _ = timeout(RELEASE_LIMIT, writer.put_term(records::encode(&record))).await;
+            } else {
+                *core.unclosed.lock() = Some(self.port.guid);
             }
         }
         if let Some(lease) = lease

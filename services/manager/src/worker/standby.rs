@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use weft_store::{Lease, Master, StoreError};
 
 use super::records::{self, Claim, CutOff, Reign, TermRecord};
@@ -18,6 +18,7 @@ const EXCLUSIVE_LEASE: Duration = Duration::from_secs(60);
 const SUCCESSOR_LEAD: Duration = Duration::from_secs(1);
 /// The head start of a standby that holds the last master's snapshot.
 const WARM_LEAD: Duration = Duration::from_millis(50);
+const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(1);
 const RESURVEY: Duration = Duration::from_secs(5);
 
 impl Session {
@@ -49,6 +50,7 @@ impl Session {
                 master = self.stand_by(lease, &claim, &roster) => Some(master),
             };
             core.set_concern(Concern::ColdStandby, None);
+            roster.set_cut_off(None);
             match won {
                 Some(master) => {
                     self.term(lease, &master, Reign { epoch: master.epoch, claim }, &roster).await
@@ -153,11 +155,13 @@ impl Session {
 
     /// A master that renews its lease but is cut off from most of the fabric has to be told so.
     async fn report_cut_off(&self, reign: &Reign, roster: &Roster<'_>) -> Infallible {
-        let master = reign.claim.port;
+        let (master, mut resurvey) = (reign.claim.port, Instant::now());
         loop {
             sleep(RETRY).await;
-            if self.sentry.silence(master) < reign.lease() / 3 {
+            if self.sentry.silence(master) < SUSPICIOUS_SILENCE || self.reaches(master).await {
                 roster.set_cut_off(None);
+                continue;
+            } else if Instant::now() < resurvey {
                 continue;
             }
             self.core.load_keys(&self.transactor).await;
@@ -169,7 +173,7 @@ impl Session {
                 let ports = reached.iter().filter(|&&guid| stored.lids.contains_key(&guid.into())).count();
                 roster.set_cut_off(Some(CutOff { from: reign.epoch, ports }));
             }
-            sleep(RESURVEY).await;
+            resurvey = Instant::now() + RESURVEY;
         }
     }
 }

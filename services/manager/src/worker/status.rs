@@ -60,6 +60,8 @@ pub enum Concern {
     OtherFabric,
     OtherManager,
     DuplicateName,
+    /// A standby finds no way to the master over the fabric.
+    CutOff,
     /// A takeover would start without the master's snapshot.
     ColdStandby,
 }

@@ -10,6 +10,7 @@ use weft_fabric::{LidMap, LidOwner, LidRange, Policy};
 use weft_store::{StoreError, Stored, Writer};
 
 use super::RETRY;
+use super::belonging::Belonging;
 use super::records::{self, Reign, TermRecord};
 use super::session::Session;
 use super::succession::Predecessor;
@@ -34,15 +35,19 @@ impl Session {
         let remembered = core.policies.lock().stored.clone();
         let policy = self.policy_for(&stored, remembered.as_deref());
         self.adopt_policy(Arc::new(policy.clone()));
-        let belongs = self.belongs(&stored.lids).await;
+        let belongs = self.belonging(&stored.lids).await == Belonging::Same;
         if !belongs && !core.config.accept_other_fabric {
-            return Err("it is cabled to another fabric".to_owned());
+            return Err("it does not find the stored fabric".to_owned());
         }
 
         let is_seeding = stored.policy.is_none() || stored.lids.is_empty();
         let snapshot = core.shared.snapshot();
-        let seed = if snapshot.lids.is_empty() { &core.config.lids } else { &*snapshot.lids };
-        let imports = if is_seeding { importable(seed, &stored.lids) } else { Vec::new() };
+        // A store that went back in time has forgotten ports, and those that are off cannot be asked.
+        let imports = match snapshot.lids.is_empty() {
+            true if is_seeding => importable(&core.config.lids, &stored.lids),
+            false if is_seeding || stored.adopt_live_lids => importable(&snapshot.lids, &stored.lids),
+            _ => Vec::new(),
+        };
         if !belongs || !imports.is_empty() {
             self.persist(|| writer.put_adopt_live_lids(true)).await?;
             self.persist(|| writer.put_lids(&imports)).await?;

@@ -135,7 +135,7 @@ impl Session {
                     Ok(Ok(_)) => {
                         self.election.extend_term(sent + open_for);
                         deadline.send_replace(Some(sent + open_for));
-                        pause = self.renewal_interval();
+                        pause = self.renewal_interval().saturating_sub(sent.elapsed());
                     }
                     Ok(Err(error @ GateError::Fenced(_))) => return error.to_string(),
                     _ => {}

@@ -108,10 +108,12 @@ async fn a_master_whose_leaf_loses_every_uplink_yields_to_the_larger_side() {
     assert!(cluster.until_serving("b").await < 2 * LEASE);
     sleep(10 * LEASE).await;
     assert_eq!((cluster.role("a"), cluster.role("b")), (Role::Standby, Role::Master));
+    assert!(cluster.status("a").concerns[&Concern::CutOff].contains("no path"));
+    assert!(matches!(cluster.manager("b").failover(Successor::Any).await, Err(OperationError::Refused(_))));
 
     cluster.set_uplinks("leaf-0", true);
     assert_eq!((cluster.settle().await.as_str(), cluster.lids()), ("b", lids));
-    assert!(cluster.resolves("host-2").await);
+    assert!(cluster.resolves("host-2").await && cluster.status("a").concerns.is_empty());
 }
 
 #[tokio::test(start_paused = true)]

@@ -68,3 +68,17 @@ async fn a_worker_on_another_fabric_leads_only_when_told_to() {
     away.start(Config { accept_other_fabric: true, ..config("c") }, "host-0").await;
     assert_eq!(away.settle().await, "c");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_switch_that_is_still_booting_is_not_taken_for_another_fabric() {
+    let mut cluster = Cluster::pair().await;
+    cluster.crash("a").await;
+    cluster.crash("b").await;
+    let leaf = cluster.sim.node("leaf-0");
+    cluster.sim.set_silent(leaf, true);
+    cluster.start(config("a"), "host-0").await;
+    sleep(4 * LEASE).await;
+    assert!(cluster.status("a").concerns[&Concern::OtherFabric].contains("no node answers"));
+    cluster.sim.set_silent(leaf, false);
+    assert!(cluster.until_serving("a").await < 2 * LEASE);
+}
