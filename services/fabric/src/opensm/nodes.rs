@@ -19,7 +19,7 @@ pub fn read_roots(path: &Path) -> Result<BTreeSet<NodeGuid>, FileError> {
 }
 
 /// Where a GUID is named twice, the first name holds, as in OpenSM.
-fn parse_names(text: &str) -> Result<BTreeMap<NodeGuid, String>, TextError> {
+pub fn parse_names(text: &str) -> Result<BTreeMap<NodeGuid, String>, TextError> {
     let mut names = BTreeMap::new();
     for (line, content) in lines(text) {
         let content = content.trim_matches(is_blank);
@@ -45,7 +45,7 @@ fn named(content: &str) -> Result<(NodeGuid, &str), String> {
 }
 
 /// OpenSM reads the first word of each line, so the rest often holds the switch's name.
-fn parse_roots(text: &str) -> Result<BTreeSet<NodeGuid>, TextError> {
+pub fn parse_roots(text: &str) -> Result<BTreeSet<NodeGuid>, TextError> {
     content_lines(text)
         .map(|(line, content)| {
             let first = content.split(is_blank).next().unwrap_or_default();

@@ -24,8 +24,6 @@ impl Qos {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LaneTables {
-    /// Lanes from this one up are folded into those below it.
-    pub max_lanes: u8,
     pub high_limit: u8,
     pub sl_to_vl: [u8; 16],
     /// Pairs of lane and weight.
@@ -36,7 +34,6 @@ pub struct LaneTables {
 impl Default for LaneTables {
     fn default() -> Self {
         Self {
-            max_lanes: 15,
             high_limit: 0,
             sl_to_vl: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 7],
             high_arbitration: (0..15).map(|lane| (lane, if lane == 0 { 4 } else { 0 })).collect(),

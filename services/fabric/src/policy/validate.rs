@@ -98,12 +98,7 @@ fn link_limits(
 }
 
 impl LaneTables {
-    pub(crate) fn validate(&self) -> Checked {
-        require!(
-            (1..=15).contains(&self.max_lanes),
-            "QoS is limited to {} lanes; use 1 to 15",
-            self.max_lanes
-        );
+    fn validate(&self) -> Checked {
         self.sl_to_vl.iter().try_for_each(|&lane| at_most("a lane of the SL-to-VL table", lane, 15))?;
         for table in [&self.high_arbitration, &self.low_arbitration] {
             require!(

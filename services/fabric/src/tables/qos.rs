@@ -10,7 +10,7 @@ use crate::{Fabric, Policy, PortId};
 /// On a switch, the table for packets that leave by `port`. `None` where nothing is to be written.
 pub fn sl_to_vl(fabric: &Fabric, policy: &Policy, port: PortId) -> Option<SlToVlTable> {
     let (tables, info) = subject(fabric, policy, port)?;
-    let lanes = usable_lanes(tables, info);
+    let lanes = usable_lanes(info);
     let fold = |lane| if lane == SlToVlTable::DROP { lane } else { lane % lanes };
     let has_table = fabric.port(fabric.end_port_of(port)).has(Capabilities::SL_MAPPING);
     has_table.then(|| SlToVlTable::new(tables.sl_to_vl.map(fold)))
@@ -19,7 +19,7 @@ pub fn sl_to_vl(fabric: &Fabric, policy: &Policy, port: PortId) -> Option<SlToVl
 /// By block number, as far as the port's tables go. Empty where nothing is to be written.
 pub fn vl_arbitration(fabric: &Fabric, policy: &Policy, port: PortId) -> Vec<(u8, VlArbitrationBlock)> {
     let Some((tables, info)) = arbiter(fabric, policy, port) else { return Vec::new() };
-    let lanes = usable_lanes(tables, info);
+    let lanes = usable_lanes(info);
     let mut blocks = Vec::new();
     for (numbers, entries, capacity) in [
         ([1, 2], &tables.low_arbitration, info.vl_arbitration_low_cap()),
@@ -67,8 +67,8 @@ fn arbiter<'a>(
     subject(fabric, policy, port).filter(|(_, info)| info.vl_cap() > VirtualLanes::ONE)
 }
 
-fn usable_lanes(tables: &LaneTables, info: &PortInfo) -> u8 {
-    info.operational_vls().count().unwrap_or(1).min(tables.max_lanes).max(1)
+fn usable_lanes(info: &PortInfo) -> u8 {
+    info.operational_vls().count().unwrap_or(1)
 }
 
 #[cfg(test)]

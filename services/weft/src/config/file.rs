@@ -35,6 +35,10 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn read(&self) -> Result<Vec<Setting>, TextError> {
+        // Taken at its word, it would return every setting to its default, the M_Key and the LMC too.
+        if self.text.trim().is_empty() {
+            return Err(TextError::whole("is empty; check that it was saved whole"));
+        }
         let line = |offset: usize| 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         let table = DeTable::parse(self.text).map_err(|error| TextError {
             line: error.span().map(|span| line(span.start)),

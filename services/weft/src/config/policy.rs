@@ -152,7 +152,8 @@ impl PolicyArgs {
 
     /// What is not given stays as in `base`, unless an opensm.conf takes its place.
     pub fn load_over(&self, base: Policy) -> anyhow::Result<Configured> {
-        let opensm = self.opensm_conf.as_deref().map(conf::read).transpose()?;
+        let opensm =
+            self.opensm_conf.as_deref().map(|path| conf::read(path, self.qos.is_on())).transpose()?;
         let mut policy = opensm.as_ref().map_or(base, |opensm| opensm.policy.clone());
         let opensm = opensm.unwrap_or_default();
         if let Some(path) = self.partitions.as_ref().or(opensm.partitions.as_ref()) {
@@ -279,6 +280,15 @@ mod tests {
         let qos = load(&[], "--vl-high-limit router=7 --vl-high-limit 3").unwrap().policy.qos.unwrap();
         assert_eq!(qos.tables().map(|tables| tables.high_limit), [3, 7, 3, 3]);
         assert_eq!(load(&[], "--sl-to-vl 0,1 --qos=false").unwrap().policy.qos, None);
+    }
+
+    #[test]
+    fn the_qos_flag_brings_in_the_tables_of_opensm_conf() {
+        let files = [("opensm.conf", "qos FALSE\nqos_high_limit 9")];
+        let qos =
+            |flags: &str| load(&files, &format!("--opensm-conf @/opensm.conf {flags}")).unwrap().policy.qos;
+        assert_eq!(qos("--qos").unwrap().adapter.high_limit, 9);
+        assert_eq!(qos("--lmc 0"), None);
     }
 
     #[test]

@@ -51,24 +51,31 @@ fn limit(text: &str) -> Result<u8, String> {
 }
 
 impl QosArgs {
+    /// `None` where these flags say nothing about it.
+    pub(super) fn is_on(&self) -> Option<bool> {
+        let has_no_table = self.sl_to_vl.is_empty()
+            && self.vl_arbitration_high.is_empty()
+            && self.vl_arbitration_low.is_empty()
+            && self.vl_high_limit.is_empty();
+        self.qos.or((!has_no_table).then_some(true))
+    }
+
     pub(super) fn lay_over(&self, base: Option<Qos>) -> Option<Qos> {
-        let was_on = base.is_some();
-        let mut qos = base.unwrap_or_default();
-        let given = set(&mut qos, &self.sl_to_vl, |tables| &mut tables.sl_to_vl)
-            | set(&mut qos, &self.vl_arbitration_high, |tables| &mut tables.high_arbitration)
-            | set(&mut qos, &self.vl_arbitration_low, |tables| &mut tables.low_arbitration)
-            | set(&mut qos, &self.vl_high_limit, |tables| &mut tables.high_limit);
-        self.qos.unwrap_or(was_on || given).then_some(qos)
+        let mut qos = self.is_on().unwrap_or(base.is_some()).then(|| base.unwrap_or_default())?;
+        set(&mut qos, &self.sl_to_vl, |tables| &mut tables.sl_to_vl);
+        set(&mut qos, &self.vl_arbitration_high, |tables| &mut tables.high_arbitration);
+        set(&mut qos, &self.vl_arbitration_low, |tables| &mut tables.low_arbitration);
+        set(&mut qos, &self.vl_high_limit, |tables| &mut tables.high_limit);
+        Some(qos)
     }
 }
 
-/// A value for one type of port wins over one for all. Returns whether there was any.
-fn set<T: Clone>(qos: &mut Qos, values: &[Typed<T>], field: fn(&mut LaneTables) -> &mut T) -> bool {
+/// A value for one type of port wins over one for all.
+fn set<T: Clone>(qos: &mut Qos, values: &[Typed<T>], field: fn(&mut LaneTables) -> &mut T) {
     for (index, tables) in qos.tables_mut().into_iter().enumerate() {
         let last = |port_type| values.iter().rfind(|typed| typed.port_type == port_type);
         if let Some(typed) = last(Some(index)).or(last(None)) {
             field(tables).clone_from(&typed.value);
         }
     }
-    !values.is_empty()
 }

@@ -1,6 +1,6 @@
 //! `weft check-config`: reads the files that a worker would, and changes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::bail;
@@ -9,7 +9,7 @@ use weft_fabric::Policy;
 use weft_fabric::opensm::conf::{Setting, Verdict};
 use weft_fabric::opensm::guid2lid;
 use weft_fabric::policy::Partition;
-use weft_mad::{Lid, PKey, PortGuid};
+use weft_mad::{Lid, NodeGuid, PKey, PortGuid};
 
 use crate::Global;
 use crate::config::{FileArgs, PolicyArgs};
@@ -38,6 +38,8 @@ struct Findings {
     partitions: BTreeMap<PKey, Partition>,
     /// The first and last LID of each port.
     lids: BTreeMap<PortGuid, (Lid, Lid)>,
+    roots: BTreeSet<NodeGuid>,
+    node_names: BTreeMap<NodeGuid, String>,
 }
 
 impl Check {
@@ -48,6 +50,8 @@ impl Check {
         let findings = Findings {
             settings: configured.opensm.settings,
             partitions: policy.file_partitions.take().unwrap_or_default(),
+            roots: std::mem::take(&mut policy.routing.roots),
+            node_names: std::mem::take(&mut policy.node_names),
             differences: Policy::default().differences(&policy),
             lids: lids.iter().map(|(owner, range)| (owner.port, (range.base, range.last()))).collect(),
         };
@@ -88,6 +92,9 @@ impl Findings {
         }
         if let Some(highest) = self.lids.values().map(|&(_, last)| last).max() {
             text += &format!("guid2lid has {} ports, with LIDs up to {highest}.\n\n", self.lids.len());
+        }
+        for (count, what) in [(self.roots.len(), "Root switches"), (self.node_names.len(), "Named nodes")] {
+            text.extend((count > 0).then(|| format!("{what}: {count}\n\n")));
         }
         text + match self.count(Verdict::Unsupported) {
             0 => "The configuration is valid.",

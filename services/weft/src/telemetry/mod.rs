@@ -18,7 +18,7 @@ use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
-use tracing_subscriber::filter::{FilterExt, Targets};
+use tracing_subscriber::filter::{FilterExt, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 use weft_manager::Manager;
 use weft_server::{Listener, Security};
@@ -110,6 +110,8 @@ impl Args {
             endpoint = Some((listener, registry));
         }
         let metrics = (traces.is_some() || endpoint.is_some()).then(|| metrics.build());
+        // The listeners count their calls through it.
+        metrics.iter().cloned().for_each(opentelemetry::global::set_meter_provider);
         Ok(Telemetry { repeats, traces, metrics, endpoint })
     }
 
@@ -117,14 +119,17 @@ impl Args {
         let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
         let log = match self.log_format {
             LogFormat::Text => log.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed(),
-            LogFormat::Json => log.json().flatten_event(true).with_span_list(false).boxed(),
+            LogFormat::Json => {
+                log.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
+            }
         };
         let spans = traces.map(|provider| {
             let ours = Targets::new().with_target("weft", Level::INFO);
             tracing_opentelemetry::layer().with_tracer(provider.tracer("weft")).with_filter(ours)
         });
         let repeats = Repeats::default();
-        let log = log.with_filter(self.log.clone().and(repeats.clone()));
+        // Spans are for the collector alone, so without one they are never made.
+        let log = log.with_filter(filter_fn(|it| it.is_event()).and(self.log.clone()).and(repeats.clone()));
         tracing_subscriber::registry().with(log).with(spans).try_init().context("cannot start the log")?;
         Ok(repeats)
     }

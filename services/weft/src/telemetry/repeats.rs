@@ -47,8 +47,9 @@ impl<S> Filter<S> for Repeats {
         true
     }
 
+    /// A filter that says `always` may not refuse an event afterwards.
     fn callsite_enabled(&self, _: &'static Metadata<'static>) -> Interest {
-        Interest::always()
+        Interest::sometimes()
     }
 
     fn max_level_hint(&self) -> Option<tracing::level_filters::LevelFilter> {

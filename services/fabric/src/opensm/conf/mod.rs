@@ -96,7 +96,7 @@ const APPLIED: &[(&str, Setter)] = setters!(|reader, value| {
     "no_partition_enforcement" => reader.never_enforce = boolean(value)?,
     "allow_both_pkeys" => reader.policy().allow_both_pkeys = boolean(value)?,
     "consolidate_ipv6_snm_req" => reader.policy().share_solicited_node_mlids = boolean(value)?,
-    "qos" => reader.policy().qos = boolean(value)?.then(Qos::default),
+    "qos" => reader.policy().qos = reader.qos.unwrap_or(boolean(value)?).then(Qos::default),
     "max_wire_smps" => reader.conf.max_outstanding = positive(value)?,
     "transaction_timeout" => reader.conf.smp_timeout = duration(value, Duration::from_millis(1))?,
     "transaction_retries" => reader.conf.smp_retries = Some(numeric(value)?),
@@ -111,15 +111,22 @@ const IMPLIED_FILES: [(&str, &str); 3] = [
 ];
 /// In the order of `Qos::tables`.
 const PORT_TYPES: [&str; 4] = ["ca_", "rtr_", "sw0_", "swe_"];
+const QOS_IS_OFF: &str = "qos is not TRUE; if OpenSM runs with --qos, give Weft --qos too";
 
-pub fn read(path: &Path) -> Result<Conf, FileError> {
+/// `qos` is what the command line says, which wins over the file, as it does for OpenSM.
+pub fn read(path: &Path, qos: Option<bool>) -> Result<Conf, FileError> {
     // A file that cannot be looked at counts as present, so that reading it fails aloud.
     let exists = |file: &Path| file.try_exists().unwrap_or(true);
-    parse_file(path, 1, |text| parse(text, path.parent().unwrap_or(Path::new("")), &exists))
+    parse_file(path, 1, |text| parse(text, qos, path.parent().unwrap_or(Path::new("")), &exists))
 }
 
 /// `directory` is that of the file. `exists` tells whether a file that it names is there.
-pub fn parse(text: &str, directory: &Path, exists: &dyn Fn(&Path) -> bool) -> Result<Conf, TextError> {
+pub fn parse(
+    text: &str,
+    qos: Option<bool>,
+    directory: &Path,
+    exists: &dyn Fn(&Path) -> bool,
+) -> Result<Conf, TextError> {
     let mut entries = content_lines(text).map(Entry::new).collect::<Result<Vec<_>, _>>()?;
     if entries.is_empty() {
         return Err(TextError::whole("holds no settings; check that it is the right file"));
@@ -134,7 +141,8 @@ pub fn parse(text: &str, directory: &Path, exists: &dyn Fn(&Path) -> bool) -> Re
     entries.sort_by_key(|entry| (entry.key != "qos", port_type(&entry.key).is_some()));
 
     let mut reader =
-        Reader { conf: Conf::default(), speeds: [None; 3], never_enforce: false, directory, exists };
+        Reader { conf: Conf::default(), speeds: [None; 3], never_enforce: false, qos, directory, exists };
+    reader.policy().qos = (qos == Some(true)).then(Qos::default);
     for Entry { line, key, value } in entries {
         let (verdict, reason) = match last_lines[&key] {
             Some(last) if Some(last) != line => (Verdict::Irrelevant, format!("line {last} replaces it")),
@@ -189,6 +197,7 @@ struct Reader<'a> {
     conf: Conf,
     speeds: [Option<u8>; 3],
     never_enforce: bool,
+    qos: Option<bool>,
     directory: &'a Path,
     exists: &'a dyn Fn(&Path) -> bool,
 }
@@ -241,16 +250,22 @@ impl Reader<'_> {
             "root_guid_file" => Ok(&mut self.conf.root_guids),
             "node_name_map_name" => Ok(&mut self.conf.node_name_map),
             "qos_policy_file" if self.conf.policy.qos.is_none() => {
-                return Some(irrelevant("qos is not TRUE"));
+                return Some(irrelevant(QOS_IS_OFF));
             }
             "qos_policy_file" => Err("a path's service level is that of its partition"),
             "prefix_routes_file" => Err("there are no paths to other subnets"),
             _ => return None,
         };
         let path = self.directory.join(value);
+        let is_missing = !(self.exists)(&path);
+        let is_stock = IMPLIED_FILES.iter().any(|&(known, file)| known == key && path.ends_with(file));
         Some(match slot {
             _ if value.is_empty() => irrelevant("it is not set"),
-            _ if !(self.exists)(&path) => irrelevant(format!("{path:?} does not exist")),
+            _ if is_missing && is_stock => irrelevant(format!("{path:?} does not exist")),
+            // A partitions file of the site's own naming is read all the same, so that its absence is an error.
+            _ if is_missing && key != "partition_config_file" => {
+                unsupported(format!("{path:?} does not exist; put it there, or remove the line"))
+            }
             Err(loss) => unsupported(format!("{path:?} is not read; {loss}")),
             Ok(slot) => (Verdict::Applied, format!("{:?} is read", slot.insert(path))),
         })
@@ -261,21 +276,22 @@ impl Reader<'_> {
         let only = port_type(key);
         let field = &general[only.map_or(0, |index| PORT_TYPES[index].len())..];
         let set: fn(&mut LaneTables, &str) -> Result<(), String> = match field {
-            "max_vls" => |tables, value| numeric(value).map(|lanes| tables.max_lanes = lanes),
+            "max_vls" => {
+                return Ok(Some(irrelevant("OpenSM does not use it either; max_op_vls limits lanes")));
+            }
             "high_limit" => |tables, value| numeric(value).map(|limit| tables.high_limit = limit),
             "vlarb_high" => |tables, value| arbitration(value).map(|table| tables.high_arbitration = table),
             "vlarb_low" => |tables, value| arbitration(value).map(|table| tables.low_arbitration = table),
             "sl2vl" => |tables, value| sl_to_vl(value).map(|table| tables.sl_to_vl = table),
             _ => return Ok(None),
         };
-        if matches!((field, value), (_, "") | ("max_vls", "0") | ("high_limit", "-1")) {
+        if matches!((field, value), (_, "") | ("high_limit", "-1")) {
             return Ok(Some(irrelevant("it is not set")));
         }
-        let Some(qos) = &mut self.conf.policy.qos else { return Ok(Some(irrelevant("qos is not TRUE"))) };
+        let Some(qos) = &mut self.conf.policy.qos else { return Ok(Some(irrelevant(QOS_IS_OFF))) };
         for (index, tables) in qos.tables_mut().into_iter().enumerate() {
             if only.is_none_or(|only| only == index) {
                 set(tables, value)?;
-                tables.validate().map_err(|error| error.0)?;
             }
         }
         Ok(Some(applied()))

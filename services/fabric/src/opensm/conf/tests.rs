@@ -4,7 +4,7 @@ use super::*;
 use crate::policy::EngineName;
 
 fn read_with(text: &str, files: &[&str]) -> Result<Conf, TextError> {
-    parse(text, Path::new("/etc/opensm"), &|path| files.iter().any(|file| path == Path::new(file)))
+    parse(text, None, Path::new("/etc/opensm"), &|path| files.iter().any(|file| path == Path::new(file)))
 }
 
 fn conf(text: &str) -> Conf {
@@ -46,6 +46,13 @@ fn files_count_when_they_exist_whether_named_or_implied() {
     assert_eq!((conf.root_guids.as_deref(), &conf.node_name_map), (Some(Path::new(files[2])), &None));
     let policy_file = conf.settings.iter().find(|setting| setting.key == "qos_policy_file").unwrap();
     assert_eq!((policy_file.line, policy_file.verdict), (None, Verdict::Unsupported));
+}
+
+#[test]
+fn a_missing_file_is_passed_over_only_under_the_name_that_opensm_generates() {
+    let stock = conf("partition_config_file /etc/rdma/partitions.conf\nroot_guid_file roots");
+    assert_eq!((verdicts(&stock), stock.partitions), (vec![Verdict::Irrelevant, Verdict::Unsupported], None));
+    assert_eq!(conf("partition_config_file /etc/tenants").partitions, Some("/etc/tenants".into()));
 }
 
 #[test]

@@ -260,6 +260,10 @@ impl Flags {
         if !partition.ipoib && (self.ipoib || parameters != GroupParameters::default()) {
             (partition.ipoib, partition.parameters) = (self.ipoib, parameters);
             partition.scopes.clone_from(&self.scopes);
+            // Hosts join the link-local group, which OpenSM makes whatever the scope.
+            if !self.scopes.is_empty() && !self.scopes.contains(&LINK_LOCAL_SCOPE) {
+                partition.scopes.insert(0, LINK_LOCAL_SCOPE);
+            }
         } else if parameters.service_level != 0 {
             partition.parameters.service_level = parameters.service_level;
         }
