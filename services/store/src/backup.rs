@@ -12,7 +12,7 @@ use weft_sa::Record;
 use crate::{Change, Mastership, Result, SCHEMA_VERSION, Store, StoreError, Stored, Writer, keys, records};
 
 /// What the master key holds during a restore.
-pub const RESTORER: &[u8] = b"restore";
+const RESTORER: &[u8] = b"restore";
 const RESTORER_TTL: Duration = Duration::from_secs(10);
 
 #[derive(Deserialize)]
@@ -21,7 +21,6 @@ struct Header {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Document {
     /// The schema's version, since the records are those of the store.
     weft_backup: u32,
@@ -32,7 +31,6 @@ struct Document {
 }
 
 #[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 struct Assignment {
     port: PortGuid,
     virtual_port: u16,
@@ -57,11 +55,17 @@ pub fn format(stored: &Stored) -> Vec<u8> {
 
 /// Checks everything, so that a bad file is refused before a store is touched.
 pub fn parse(text: &str) -> Result<Stored, TextError> {
-    let Header { weft_backup: version } = serde_json::from_str(text).map_err(malformed)?;
+    let Header { weft_backup: version } =
+        serde_json::from_str(text).map_err(|error| malformed(&error, "this is no backup"))?;
     keys::check_version(version).map_err(|error| TextError::whole(error.to_string()))?;
-    let document: Document = serde_json::from_str(text).map_err(malformed)?;
+    let document = document(text)?;
     if let Some(policy) = &document.policy {
         policy.validate().map_err(|error| TextError::whole(format!("its policy is invalid: {error}")))?;
+    }
+    for record in &document.registry {
+        records::check_registration(record).map_err(|fault| {
+            TextError::whole(format!("{} is wrong: {fault}; correct or remove that entry", record.key()))
+        })?;
     }
     Ok(Stored {
         lids: lid_map(document.lids)?,
@@ -71,12 +75,31 @@ pub fn parse(text: &str) -> Result<Stored, TextError> {
     })
 }
 
+/// A field that is not known, be it misspelt or from a later release, would be lost in silence.
+fn document(text: &str) -> Result<Document, TextError> {
+    let (mut json, mut unknown) = (serde_json::Deserializer::from_str(text), None);
+    let mut note = |path: serde_ignored::Path<'_>| {
+        unknown.get_or_insert_with(|| path.to_string().replace(".?", ""));
+    };
+    let document = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&mut json, &mut note));
+    if let Some(path) = unknown {
+        return Err(TextError::whole(format!(
+            "this weft knows no field {path:.200}; use the release that wrote the backup, or correct that field"
+        )));
+    }
+    document.map_err(|error| {
+        let path = error.path().to_string();
+        let place = if path == "." { "the backup" } else { &path };
+        malformed(error.inner(), &format!("{place:.200} is incomplete or has a wrong value"))
+    })
+}
+
 /// The parser's own message may quote a value, which could be a key.
-fn malformed(error: serde_json::Error) -> TextError {
+fn malformed(error: &serde_json::Error, fault: &str) -> TextError {
     let cause = if error.is_eof() {
         "the backup ends too early; use a complete copy".into()
     } else {
-        format!("this is no backup, from column {} on; use a file that `weft backup` wrote", error.column())
+        format!("{fault} (column {}); use a file as `weft backup` wrote it", error.column())
     };
     TextError::at(error.line().max(1), cause)
 }

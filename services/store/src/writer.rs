@@ -124,6 +124,7 @@ impl Writer {
         Ok(())
     }
 
+    #[tracing::instrument(name = "store.write", skip_all, fields(changes = changes.len()))]
     pub(crate) async fn commit(&self, changes: &[Change]) -> Result<()> {
         let Term { store, master, sequence, .. } = &*self.0;
         let mut sequence = sequence.lock().await;

@@ -22,6 +22,7 @@ pub struct Stored {
 }
 
 /// Reads everything, as it was at one moment.
+#[tracing::instrument(name = "store.load", skip_all)]
 pub async fn load(store: &dyn Store) -> Result<Stored> {
     let (_, listing) = futures::try_join!(keys::check_schema(store), store.list(keys::STATE))?;
     Stored::read(&listing.entries)
@@ -42,11 +43,25 @@ impl Stored {
         Ok(Self {
             lids: under(keys::LIDS).map(lids::read).collect::<Result<_>>()?,
             policy: policy::read(entries)?,
-            registry: under(keys::REGISTRY)
-                .map(|entry| decode::<Record>(&entry.key, &entry.value))
-                .collect::<Result<_>>()?,
+            registry: under(keys::REGISTRY).map(read_registration).collect::<Result<_>>()?,
             adopt_live_lids: under(keys::ADOPT_LIVE_LIDS).next().is_some(),
         })
+    }
+}
+
+fn read_registration(entry: &Entry) -> Result<Record> {
+    let record = decode(&entry.key, &entry.value)?;
+    check_registration(&record).map_err(|fault| StoreError::damaged(&entry.key, fault))?;
+    Ok(record)
+}
+
+/// A group's MLID is written to switches, and later handed to other groups.
+pub(crate) fn check_registration(record: &Record) -> Result<(), &'static str> {
+    match record {
+        Record::Group(group) if !group.mlid.is_multicast() || !group.mgid.is_multicast() => {
+            Err("a group needs a multicast LID and a multicast GID")
+        }
+        _ => Ok(()),
     }
 }
 

@@ -13,13 +13,16 @@ fn a_backup_that_is_wrong_is_refused_with_the_cause() {
         (String::new(), "ends too early"),
         (samples::BACKUP[..samples::BACKUP.len() / 2].into(), "ends too early"),
         ("0x0002c90300000001 0x0001 0x0001".into(), "no backup"),
-        (r#"{"weft_backup":1,"lids":[],"registry":[]}"#.into(), "no backup"),
+        (r#"{"weft_backup":1,"lids":[],"registry":[]}"#.into(), "the backup is incomplete"),
         (edited(r#""weft_backup": 1"#, r#""weft_backup": 2, "more": 1"#), "upgrade weft"),
         (edited(r#""base": 12"#, r#""base": 10"#), "belongs to another port"),
         (edited(r#""base": 12"#, r#""base": 49152"#), "no range"),
         (edited(r#""virtual_port": 3"#, r#""virtual_port": 0"#), "second"),
         (edited(r#""priority": 9"#, r#""priority": 16"#), "policy is invalid"),
-        (edited(r#""m_key": 77001"#, r#""m_key": "77001""#), "no backup"),
+        (edited(r#""m_key": 77001"#, r#""m_key": "77001""#), "policy.keys.m_key"),
+        (edited(r#""m_key": 77001"#, r#""mkey": 77001"#), "no field policy.keys.mkey;"),
+        (edited(r#""mlid": 49152"#, r#""mlid": 5"#), "a multicast LID"),
+        (samples::BACKUP.repeat(2), "no backup"),
     ] {
         let error = backup::parse(&text).unwrap_err().to_string();
         assert!(error.contains(words) && !error.contains("77001"), "{error}");

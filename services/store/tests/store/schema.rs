@@ -1,11 +1,12 @@
-//! Version 1 of what is stored. The two files beside this one are what released versions wrote: never edit them.
+//! Version 1 of what is stored. The `version-1` files beside this one are what that release wrote: never edit them.
 
+use std::process::Command;
 use std::sync::Arc;
 
 use serde_json::Value;
-use weft_store::{Change, Mastership, MemoryStore, Store, StoreError, backup, load};
+use weft_store::{Change, FileStore, Mastership, MemoryStore, Store, StoreError, backup, load};
 
-use crate::{LONG, samples};
+use crate::{LONG, lead, samples};
 
 fn version_1() -> impl Iterator<Item = (&'static str, &'static str)> {
     include_str!("version-1.txt").lines().map(|line| line.split_once(' ').unwrap())
@@ -40,6 +41,18 @@ async fn a_store_and_a_backup_of_version_1_read_alike() {
         &serde_json::from_slice(&backup::format(&stored)).unwrap(),
         &serde_json::from_str(samples::BACKUP).unwrap(),
     );
+}
+
+/// A new release of redb may change its own format.
+#[tokio::test]
+async fn an_embedded_store_of_version_1_opens_and_takes_writes() {
+    let directory = tempfile::tempdir().unwrap();
+    let packed = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/store/version-1.redb.gz");
+    let file = Command::new("gzip").args(["--decompress", "--stdout", packed]).output().unwrap();
+    std::fs::write(directory.path().join(FileStore::NAME), file.stdout).unwrap();
+    let store: Arc<dyn Store> = Arc::new(FileStore::open(directory.path()).unwrap());
+    assert_eq!(load(&*store).await.unwrap(), samples::state());
+    lead(&store).await.writer.put_lids(&[samples::lid(9, 90)]).await.unwrap();
 }
 
 #[tokio::test]
