@@ -16,8 +16,26 @@ pub struct InvalidIdentifier {
     example: &'static str,
 }
 
+/// Hexadecimal, with or without `0x`. Colons part it into four groups, or into eight.
+fn digits(text: &str) -> Option<u64> {
+    let groups: Vec<&str> = text.strip_prefix("0x").unwrap_or(text).split(':').collect();
+    let bits = [1, 4, 8].contains(&groups.len()).then(|| 64 / groups.len())?;
+    groups.into_iter().try_fold(0, |value: u64, group| {
+        let group = u64::from_str_radix(group, 16).ok().filter(|_| !group.starts_with('+'))?;
+        (group <= u64::MAX >> (64 - bits)).then_some(value.unbounded_shl(bits as u32) | group)
+    })
+}
+
+/// As `digits`, or as IPv6 writes a prefix: `fec0::` or `fec0::/64`.
+fn prefix_digits(text: &str) -> Option<u64> {
+    match text.strip_suffix("/64").unwrap_or(text).parse::<Gid>() {
+        Ok(gid) => (gid.guid().0 == 0).then_some(gid.prefix().0),
+        Err(_) => digits(text),
+    }
+}
+
 macro_rules! hexadecimal {
-    ($(#[$meta:meta])* $name:ident($raw:ty), $kind:literal, $example:literal) => {
+    ($(#[$meta:meta])* $name:ident($raw:ty), $read:ident, $kind:literal, $example:literal) => {
         $(#[$meta])*
         #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub $raw);
@@ -34,15 +52,14 @@ macro_rules! hexadecimal {
             }
         }
 
-        /// Hexadecimal, with or without `0x` and colons.
         impl FromStr for $name {
             type Err = InvalidIdentifier;
 
             fn from_str(text: &str) -> Result<Self, Self::Err> {
-                let digits = text.trim().to_ascii_lowercase().replace(':', "");
-                <$raw>::from_str_radix(digits.strip_prefix("0x").unwrap_or(&digits), 16)
+                $read(&text.trim().to_ascii_lowercase())
+                    .and_then(|value| <$raw>::try_from(value).ok())
                     .map(Self)
-                    .map_err(|_| InvalidIdentifier { text: text.to_owned(), kind: $kind, example: $example })
+                    .ok_or_else(|| InvalidIdentifier { text: text.to_owned(), kind: $kind, example: $example })
             }
         }
 
@@ -66,12 +83,12 @@ macro_rules! hexadecimal {
     };
 }
 
-hexadecimal!(NodeGuid(u64), "GUID", "0x0002c90300001234");
-hexadecimal!(PortGuid(u64), "GUID", "0x0002c90300001234");
-hexadecimal!(SubnetPrefix(u64), "subnet prefix", "0xfe80000000000000");
+hexadecimal!(NodeGuid(u64), digits, "GUID", "0x0002c90300001234");
+hexadecimal!(PortGuid(u64), digits, "GUID", "0x0002c90300001234");
+hexadecimal!(SubnetPrefix(u64), prefix_digits, "subnet prefix", "0xfe80000000000000");
 hexadecimal!(
     /// A partition key. Bit 15 marks a full member; the other bits name the partition.
-    PKey(u16), "P_Key", "0x7fff"
+    PKey(u16), digits, "P_Key", "0x7fff"
 );
 
 impl SubnetPrefix {
@@ -267,11 +284,23 @@ mod tests {
 
     #[test]
     fn a_guid_reads_in_each_form_that_tools_print() {
-        for text in ["0x0002c90300001234", "2C90300001234", "0002:c903:0000:1234", " 0X2c90300001234 "] {
+        let grouped = ["0002:c903:0000:1234", "2:c903:0:1234", "00:02:c9:03:00:00:12:34"];
+        for text in ["0x0002c90300001234", "2C90300001234", " 0X2c90300001234 "].into_iter().chain(grouped) {
             assert_eq!(text.parse(), Ok(PortGuid(0x0002_C903_0000_1234)), "{text}");
         }
-        for text in ["", "0x", "node-1", "0x10002c90300001234"] {
+        for text in ["", "0x", "node-1", "0x10002c90300001234", "+1", "c903:1234", "fe80::1", "1:2:3:12345"] {
             assert!(text.parse::<PortGuid>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_prefix_reads_as_ipv6_writes_it() {
+        for text in ["0xfec0000000000001", "fec0:0:0:1", "FEC0:0:0:1::", "fec0:0:0:1::/64"] {
+            assert_eq!(text.parse(), Ok(SubnetPrefix(0xFEC0_0000_0000_0001)), "{text}");
+        }
+        assert_eq!("fe80::".parse(), Ok(SubnetPrefix::LINK_LOCAL));
+        for text in ["fec0::1", "fec0::/48", "fec0:1"] {
+            assert!(text.parse::<SubnetPrefix>().is_err(), "{text}");
         }
     }
 
