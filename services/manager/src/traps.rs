@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use weft_fabric::{PortKey, Subnet};
 use weft_mad::{
-    AttributeId, Capabilities, Layout, Lid, LocalChanges, Method, Notice, PortNumber, Smp, Status, TrapNumber,
+    AttributeId, Capabilities, Layout, Lid, LocalChanges, MKey, Method, Notice, PortNumber, Smp, Status,
+    TrapNumber,
 };
 use weft_port::{Packet, Transactor};
 
@@ -165,6 +166,10 @@ fn react(notice: &Notice, sender: Lid, in_a_row: u32, subnet: &Subnet, triggers:
             }
         }
         145 => triggers.ports.extend([lid]),
+        // A wrong key starts the lease, at whose end the port shows its key to anyone. The right one stops it.
+        256 if subnet.policy.keys.m_key_lease_seconds != 0 && subnet.policy.keys.m_key != MKey::NONE => {
+            triggers.ports.extend([sender]);
+        }
         _ => {}
     }
 }

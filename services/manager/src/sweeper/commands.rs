@@ -53,6 +53,9 @@ impl Sweeper {
             self.shared.events.record(EventKind::Change { caller: change.caller }, message);
         }
         match decision {
+            Ok(outcome) if change.wait && !change.dry_run && !outcome.changed && self.is_settled() => {
+                let _ = reply.send(Ok(Outcome { applied: true, ..outcome }));
+            }
             Ok(outcome) if change.wait && !change.dry_run => {
                 let fabric = &self.view.fabric;
                 let links = links_to_reset(fabric, &self.renewals).into_iter().map(|port| fabric.key(port));
@@ -114,6 +117,7 @@ impl Sweeper {
         move_enabling_to_switches(fabric, &mut new)?;
         new.follow(old);
         new.validate().map_err(|error| OperationError::Invalid(error.to_string()))?;
+        links::check_limits(fabric, old, &new).map_err(OperationError::Refused)?;
 
         let (cut_off, renewals) = (links::cut_off(fabric, old, &new), links::renewals(fabric, old, &new));
         let mut outcome = Outcome { changed: new != *old, ..Outcome::default() };
@@ -209,6 +213,7 @@ impl Sweeper {
         let plan = self.plan(&self.policy, &self.renewals, true).await;
         if !change.dry_run {
             self.require_writing()?;
+            self.causes.insert("operator");
             (self.routed.wants_fresh_start, self.is_dirty) = (true, true);
         }
         Ok(Outcome { changed: plan.linear_blocks > 0, plan, ..Outcome::default() })

@@ -52,9 +52,7 @@ impl Sweeper {
         for port in links_to_reset(fabric, renewals) {
             plan.links_reset += 1;
             let Some(wish) = links::wish(fabric, policy, port) else { continue };
-            note(&mut plan, fabric, port, || {
-                format!("goes down, and returns with MTU {} and {} lanes", wish.mtu, wish.lanes)
-            });
+            note(&mut plan, fabric, port, || format!("goes down, and returns with {wish}"));
         }
         for (port, enabled) in
             policy.ports.iter().filter_map(|(&key, it)| Some((fabric.find_port(key)?, it.enabled?)))

@@ -57,7 +57,7 @@ impl Sweeper {
         self.publish_with(sweep.clone());
         self.shared.progress.send_if_modified(|progress| progress.take().is_some());
         if let Some(Sweep { cause, duration, smps, writes, .. }) = sweep.clone() {
-            let message = format!("sweep ({cause}): {smps} SMPs, {writes} of them writes, in {duration:.1?}");
+            let message = format!("sweep ({cause}) in {duration:.1?}; SMPs: {smps}, writes: {writes}");
             self.shared.events.record(EventKind::Sweep { cause, duration, smps, writes }, message);
         }
         self.answer_waiters(sweep);
@@ -139,6 +139,7 @@ impl Sweeper {
     fn take_changes(&mut self) {
         let (changes, now) = (&mut self.view.changes, Instant::now());
         self.is_dirty |= changes.any;
+        changes.settings = false;
         self.needs_review |= std::mem::take(&mut changes.managers);
         if std::mem::take(&mut changes.obstacles) {
             self.schedule.start_afresh();

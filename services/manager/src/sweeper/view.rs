@@ -63,6 +63,8 @@ pub struct Changes {
     pub any: bool,
     /// Cables, LIDs or forwarding tables.
     pub forwarding: bool,
+    /// A port has lost what it was set to, so it must be set up again before it is brought up.
+    pub settings: bool,
     pub managers: bool,
     pub obstacles: bool,
     /// Links that went down, if only for a moment, by the lower of their two ends.
@@ -77,6 +79,8 @@ pub struct View {
     pub needs: BTreeMap<PortId, Need>,
     /// Ports last read before their switch's PortStateChange was cleared. A Set's reply saves reading them again.
     pub stale: BTreeSet<PortId>,
+    /// Ports that were in Init since their switch last showed no change. A reset leaves no mark on those.
+    pub rising: FxHashSet<PortId>,
     /// Nodes whose tables are to be read though they are known.
     pub audited: BTreeSet<NodeId>,
     /// By the near end of the link.
@@ -200,7 +204,7 @@ impl View {
         let fell = old.is_some_and(|old| info.state() < old.state() && info.state() <= PortState::INIT);
         if fell {
             self.recent.proven.remove(&port);
-            forget_tables(self.fabric.port_mut(port));
+            self.forget_port_tables(port);
             if let Some(peer) = self.fabric.port(port).peer {
                 self.changes.downs.insert(self.fabric.key(port).min(self.fabric.key(peer)));
             }
@@ -212,6 +216,9 @@ impl View {
                 self.cut(port);
             }
             return false;
+        }
+        if info.state() == PortState::INIT && self.is_exit(port) {
+            self.rising.insert(port);
         }
         let is_new = info.state() == PortState::INIT && !self.recent.proven.contains(&port);
         self.is_exit(port) && (is_new || self.fabric.port(port).peer.is_none())
@@ -241,6 +248,23 @@ impl View {
         }
     }
 
+    /// Takes a switch's word on whether any of its links went down or came up.
+    pub fn record_link_changes(&mut self, id: NodeId, has_changed: bool) {
+        for port in self.fabric.node(id).port_numbers().map(|number| id.port(number)) {
+            let is_rising = self.fabric.port(port).state() == Some(PortState::INIT);
+            let was_rising = if is_rising { self.rising.contains(&port) } else { self.rising.remove(&port) };
+            if was_rising && has_changed {
+                let ends = [Some(port), self.fabric.port(port).peer];
+                ends.into_iter().flatten().for_each(|end| self.forget_port_tables(end));
+            }
+        }
+    }
+
+    pub fn forget_port_tables(&mut self, port: PortId) {
+        forget_tables(self.fabric.port_mut(port));
+        (self.changes.any, self.changes.settings) = (true, true);
+    }
+
     /// After a reset, or another SM's work.
     pub fn forget_switch_tables(&mut self, id: NodeId) {
         let node = self.fabric.node_mut(id);
@@ -248,7 +272,7 @@ impl View {
         if let Some(switch) = &mut node.switch {
             *switch = weft_fabric::Switch { info: switch.info, ..Default::default() };
         }
-        (self.changes.any, self.changes.forwarding) = (true, true);
+        (self.changes.any, self.changes.forwarding, self.changes.settings) = (true, true, true);
     }
 }
 

@@ -155,8 +155,8 @@ impl MadPort for Seam<Session> {
         }
         self.brake.count(packet.is_write());
         if !self.brake.is_on() {
-            self.inner.held_requests.lock().clear();
-            return self.inner.port.send(packet, timeout);
+            let has_just_left = self.inner.held_requests.lock().remove(&header.transaction());
+            return if has_just_left { Ok(()) } else { self.inner.port.send(packet, timeout) };
         } else if !self.inner.held_requests.lock().insert(header.transaction()) {
             return Ok(());
         }

@@ -44,6 +44,19 @@ async fn a_rebooted_switch_is_programmed_again() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reboot_that_is_found_in_the_middle_of_a_change_is_not_brought_up_half_set() {
+    let rig = Rig::up("tree-32").await;
+    rig.sim.configure(|options| options.trap_loss = 1.0);
+    rig.sim.reboot(rig.sim.node("leaf-0"));
+    sleep(MOMENT).await;
+    let link = rig.key(rig.sim.cable("leaf-0", "spine-1"));
+    let drain = move |policy: &mut weft_fabric::Policy| policy.ports.entry(link).or_default().drained = true;
+    rig.edit(crate::rig::waiting(), drain).await.unwrap();
+    rig.rest().await;
+    rig.check();
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_light_sweep_finds_what_a_lost_trap_did_not_say() {
     let rig = Rig::up("tree-32").await;
     rig.sim.configure(|options| options.trap_loss = 1.0);

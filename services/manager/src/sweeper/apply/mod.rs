@@ -54,9 +54,9 @@ impl Sweeper {
         self.switch_ports_on_and_off().await
     }
 
-    /// Reads what is needed in the middle of a pass, which must start again if that shows other cables.
+    /// Reads what is needed in the middle of a pass, which must start again if that undoes an earlier step.
     async fn look(&mut self) -> Result<(), Halt> {
-        if observe::observe(&mut self.view, &mut self.wire, true).await? {
+        if observe::observe(&mut self.view, &mut self.wire, true).await? || self.view.changes.settings {
             Err(Halt::Changed)
         } else {
             Ok(())

@@ -1,6 +1,7 @@
 //! What policy asks of a link, and whom a change would cut off.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use weft_fabric::model::Routes;
 use weft_fabric::policy::PortSettings;
@@ -15,6 +16,14 @@ pub struct LinkWish {
     /// Those that it supports of the ones allowed. `None` leaves the port's own choice.
     pub widths: Option<Width>,
     pub speeds: Option<BTreeSet<Speed>>,
+}
+
+impl fmt::Display for LinkWish {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "MTU {} and {} lanes", self.mtu, self.lanes)?;
+        let limits = [self.widths.map(|widths| listed(widths.members())), self.speeds.as_ref().map(listed)];
+        limits.iter().flatten().try_for_each(|allowed| write!(formatter, "; allowed: {allowed}"))
+    }
 }
 
 /// What an operator's change asks of a link, once.
@@ -53,6 +62,32 @@ pub fn wish(fabric: &Fabric, policy: &Policy, port: PortId) -> Option<LinkWish> 
         speeds: speeds
             .map(|allowed| info.supported_speeds(owner).filter(|speed| allowed.contains(speed)).collect()),
     })
+}
+
+/// Refuses a new limit on a port that leaves an end of its link no width or no speed that it supports.
+pub fn check_limits(fabric: &Fabric, old: &Policy, new: &Policy) -> Result<(), String> {
+    let limits = |settings: &PortSettings| (settings.widths, settings.speeds.clone());
+    let changed =
+        new.ports.iter().filter(|(key, it)| limits(it) != old.ports.get(key).map(limits).unwrap_or_default());
+    let ports = changed.filter_map(|(&key, _)| fabric.find_port(key));
+    for end in ports.flat_map(|port| [Some(port), fabric.port(port).peer]).flatten() {
+        let infos = fabric.port(end).info.as_ref().zip(fabric.port(fabric.end_port_of(end)).info.as_ref());
+        // A port that is down says nothing of itself that can be trusted.
+        let Some((info, owner)) = infos.filter(|(info, _)| info.has_link()) else { continue };
+        let supported = match wish(fabric, new, end) {
+            Some(LinkWish { widths: Some(Width(0)), .. }) => listed(info.link_width_supported().members()),
+            Some(LinkWish { speeds: Some(speeds), .. }) if speeds.is_empty() => {
+                listed(info.supported_speeds(owner))
+            }
+            _ => continue,
+        };
+        return Err(format!("{} supports only {supported}", fabric.describe(end)));
+    }
+    Ok(())
+}
+
+fn listed(items: impl IntoIterator<Item = impl ToString>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
 }
 
 /// The ports whose link has to be set up anew when `old` gives way to `new`.

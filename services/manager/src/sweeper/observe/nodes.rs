@@ -5,6 +5,7 @@ use weft_mad::{Attribute, NodeDescription, NodeInfo, PortInfo, PortNumber, PortS
 use weft_port::Failure;
 
 use super::{Observer, Query};
+use crate::sweeper::decide::ports::PORT_INFO;
 use crate::sweeper::view::Need;
 
 impl Observer<'_> {
@@ -41,7 +42,7 @@ impl Observer<'_> {
         if self.glances_at_switch(port, &need) {
             let info: SwitchInfo = data.read();
             if !info.port_state_change() && node.switch_info() == Some(&info) {
-                return;
+                return self.view.record_link_changes(port.node, false);
             }
         } else {
             // No two ports have one LID, so the right LID is as good as the right GUID.
@@ -105,6 +106,7 @@ impl Observer<'_> {
             need.scan = true;
         }
         self.view.record_switch(port.node, info);
+        self.view.record_link_changes(port.node, info.port_state_change());
         need.scan |= info.port_state_change();
         // The bit is cleared before the ports are read, so that no change falls between the two.
         match self.view.target(port).filter(|_| info.port_state_change() && self.may_write) {
@@ -152,6 +154,10 @@ impl Observer<'_> {
         let known = self.view.fabric.port(port).info;
         if port.number == PortNumber::MANAGEMENT && known.is_some_and(|known| known.lid() != info.lid()) {
             self.view.forget_switch_tables(port.node);
+        }
+        let shown = info.with_client_reregister(false);
+        if info.state() == PortState::INIT && known.is_some_and(|known| !PORT_INFO.agree(&known, &shown)) {
+            self.view.forget_port_tables(port);
         }
         let is_new = self.view.record_port(port, info);
         // A port in Init is about to be written, and that reply shows its extended speeds.

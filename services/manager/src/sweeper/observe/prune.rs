@@ -23,13 +23,13 @@ pub fn prune(view: &mut View) {
             view.fabric.remove(port.node);
         }
     }
-    let View { fabric, needs, stale, audited, obstacles, recent, .. } = view;
+    let View { fabric, needs, stale, rising, audited, obstacles, recent, .. } = view;
     let is_left = |port: &PortId| has_end_port(fabric, *port);
     needs.retain(|port, _| is_left(port));
     stale.retain(is_left);
     audited.retain(|&id: &NodeId| fabric.get(id).is_some());
     obstacles.retain(|&key, _| fabric.find_port(key).is_some());
-    for ports in [&mut recent.checked, &mut recent.confirmed, &mut recent.fresh, &mut recent.proven] {
+    for ports in [rising, &mut recent.checked, &mut recent.confirmed, &mut recent.fresh, &mut recent.proven] {
         ports.retain(is_left);
     }
 }
