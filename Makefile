@@ -2,7 +2,7 @@
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test lint test-kernel test-kubernetes package benchmark fuzz soak
+.PHONY: build demo test lint test-faults test-kernel test-kubernetes package benchmark fuzz soak
 
 need = . deploy/tools.sh; need_debian
 to_build := gcc libc6-dev libibumad-dev protobuf-compiler libprotobuf-dev
@@ -29,6 +29,14 @@ lint:
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 	@. deploy/tools.sh; need_conda buf buf; buf lint proto
 	deploy/lint
+	cp Cargo.lock tests/fuzz/
+	cargo fmt --manifest-path tests/fuzz/Cargo.toml --check
+	cargo clippy --manifest-path tests/fuzz/Cargo.toml --no-default-features -- -D warnings
+	shellcheck tests/fuzz/run
+
+test-faults:
+	@$(need) $(to_build)
+	WEFT_FAULT_SEEDS=0..10000 cargo test --locked --release -p weft-manager --test faults every_promise
 
 test-kernel:
 	@$(need) $(to_build) $(to_build_verbs) ibverbs-providers iproute2
@@ -40,3 +48,17 @@ test-kubernetes: build
 package: build
 	@$(need) dpkg-dev
 	deploy/debian/build $(release) target/package
+
+benchmark: build
+	@$(need) $(to_simulate)
+	cargo bench --locked -p weft-sa --bench paths
+	@$(tools); cargo bench --locked -p weft-manager --bench joins
+
+fuzz:
+	@$(need) g++
+	@command -v cargo-fuzz > /dev/null || cargo install --locked cargo-fuzz
+	tests/fuzz/run
+
+soak: build
+	@$(need) $(to_simulate) etcd-client
+	@$(tools); WEFT=$(abspath $(release)) cargo test --locked -p weft-tests --test soak
