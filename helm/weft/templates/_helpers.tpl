@@ -45,7 +45,7 @@ runAsGroup: 65532
 
 {{- define "weft.pod" -}}
 automountServiceAccountToken: false
-# Service links would set WEFT_PORT, which weft takes for the adapter's port.
+# Service links would add variables that start with WEFT_, like weft's own settings.
 enableServiceLinks: false
 imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
 {{- end }}

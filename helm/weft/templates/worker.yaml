@@ -44,7 +44,8 @@ spec:
   template:
     metadata:
       labels: {{- include "weft.labels" (list . "worker") | nindent 8 }}
-      annotations: {{ toJson $worker.podAnnotations }}
+      {{- /* New pods compare the new files with the cluster's policy, and say in their status what differs. */}}
+      annotations: {{ dict "weft/files" (toJson $worker.files | sha256sum) | merge (deepCopy $worker.podAnnotations) | toJson }}
     spec:
       {{- include "weft.pod" . | nindent 6 }}
       nodeSelector: {{ toJson $worker.nodeSelector }}
@@ -65,6 +66,7 @@ spec:
           args:
             - serve
             - --name=$(POD_NAME)
+            - --node=$(NODE_NAME)
             - --listen=0.0.0.0:7471
             - --advertise={{ $scheme }}://$(POD_IP):7471
             - --metrics-listen=0.0.0.0:9471
@@ -90,6 +92,7 @@ spec:
             {{- end }}
           env:
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
+            - { name: NODE_NAME, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
             - { name: POD_IP, valueFrom: { fieldRef: { fieldPath: status.podIP } } }
             - { name: WEFT_SERVER, value: "{{ $scheme }}://127.0.0.1:7471" }
             {{- include "weft.securityEnvironment" . | nindent 12 }}
