@@ -100,10 +100,26 @@ END
     daemon dnsmasq --no-daemon --conf-file=/dev/null --no-resolv --no-hosts --local=/#/ --hostsdir="$PWD/names"
     kubectl get services --all-namespaces --watch --no-headers \
         --output custom-columns=:.spec.clusterIP,:.metadata.name,:.metadata.namespace |
-        while read -r address name namespace; do
-            echo "$address $name.$namespace.svc.cluster.local" > "names/$name.$namespace"
+        while read -r address name space; do
+            echo "$address $name.$space.svc.cluster.local" > "names/$name.$space"
         done &
     eventually "the node" kubectl wait --for condition=Ready node/node
+}
+
+# An etcd for the chart, which demands a client certificate. One certificate in outside/ serves both ends.
+start_outside_etcd() {
+    outside_etcd=https://$node:3379
+    mkdir outside
+    (
+        cd outside || exit
+        local new=(req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc)
+        openssl "${new[@]}" -subj /CN=authority -keyout ca.key -out ca.crt 2> /dev/null
+        openssl "${new[@]}" -subj /CN=etcd -keyout tls.key -out tls.crt -CA ca.crt -CAkey ca.key \
+            -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:$node 2> /dev/null
+        daemon etcd --listen-client-urls $outside_etcd --advertise-client-urls $outside_etcd \
+            --listen-peer-urls http://127.0.0.1:3380 --cert-file tls.crt --key-file tls.key \
+            --client-cert-auth --trusted-ca-file ca.crt
+    )
 }
 
 start_cluster() {

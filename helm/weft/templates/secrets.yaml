@@ -11,7 +11,8 @@ data:
   {{- with (lookup "v1" "Secret" .Release.Namespace $name).data }}
   {{- toYaml . | nindent 2 }}
   {{- else }}
-  {{- $authority := genCA "Weft" 3650 }}
+  {{- /* OpenSSL takes a certificate with its issuer's name, in any letter case, to be self-signed. */}}
+  {{- $authority := genCA "Weft authority" 3650 }}
   {{- $names := list (include "weft.serverName" .) (include "weft.name" .) "localhost" }}
   {{- $certificate := genSignedCert (include "weft.name" .) (list "127.0.0.1") $names 3650 $authority }}
   ca.crt: {{ b64enc $authority.Cert }}
