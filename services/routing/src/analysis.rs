@@ -6,7 +6,8 @@ use rand::seq::SliceRandom;
 use weft_fabric::PortId;
 
 use crate::column::Column;
-use crate::network::{Network, Target};
+use crate::graph::FULL_SPEED;
+use crate::network::Network;
 use crate::tables::Tables;
 use crate::verify::Survey;
 use crate::{Input, Violation};
@@ -59,7 +60,8 @@ pub fn analyse(input: &Input) -> Result<Analysis, Violation> {
             }
         }
     }
-    let permutation_bandwidth = permutation_bandwidth(&network, &tables, &hosts);
+    let permutation_bandwidth =
+        permutation_bandwidth(&network, &tables, &vec![FULL_SPEED; graph.channels.len()]);
     Ok(Analysis {
         switches: graph.len(),
         hosts: hosts.len(),
@@ -70,15 +72,16 @@ pub fn analyse(input: &Input) -> Result<Analysis, Violation> {
     })
 }
 
-/// The routes to `hosts` must arrive.
-fn permutation_bandwidth(network: &Network, tables: &Tables, hosts: &[Target]) -> f64 {
+/// As a share of the fastest link, where `slowness` is by channel. The routes to all hosts must arrive.
+pub fn permutation_bandwidth(network: &Network, tables: &Tables, slowness: &[u32]) -> f64 {
+    let hosts = network.host_layers().into_iter().next().unwrap_or_default();
     if hosts.is_empty() {
         return 1.0;
     }
     let graph = &network.graph;
     let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
     let (rounds, mut shares) = ((SAMPLED_FLOWS / hosts.len()).min(1000), 0.0);
-    let (mut partners, mut crossed, mut ends) = (hosts.to_vec(), Vec::new(), Vec::new());
+    let (mut partners, mut crossed, mut ends) = (hosts.clone(), Vec::new(), Vec::new());
     for _ in 0..rounds {
         partners.shuffle(&mut random);
         let mut flows = vec![0_u32; graph.channels.len()];
@@ -86,15 +89,16 @@ fn permutation_bandwidth(network: &Network, tables: &Tables, hosts: &[Target]) -
             let (start, mut at) = (crossed.len(), source.home);
             while at != partner.home {
                 let step = graph.step_at(at, tables.get(at, partner.lid));
-                flows[step.channel as usize] += 1;
+                flows[step.channel as usize] += slowness[step.channel as usize];
                 crossed.push(step.channel as usize);
                 at = step.to;
             }
             ends.push(start..crossed.len());
         }
-        let sharing =
-            ends.drain(..).map(|path| crossed[path].iter().map(|&exit| flows[exit]).max().unwrap_or(1));
-        shares += sharing.map(|flows| 1.0 / f64::from(flows)).sum::<f64>();
+        let sharing = ends
+            .drain(..)
+            .map(|path| crossed[path].iter().map(|&exit| flows[exit]).max().unwrap_or(FULL_SPEED));
+        shares += sharing.map(|flows| f64::from(FULL_SPEED) / f64::from(flows)).sum::<f64>();
         crossed.clear();
     }
     shares / (rounds * hosts.len()) as f64

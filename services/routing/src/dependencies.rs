@@ -77,7 +77,7 @@ pub struct Dependencies<'a> {
 }
 
 impl<'a> Dependencies<'a> {
-    /// `order` must be topological for `held`, which are never released.
+    /// `order` must be topological for `held`, which get one user each.
     pub fn new(graph: &'a Graph, held: &Turns, order: &[u32], effort: u64) -> Self {
         let mut position = vec![0; order.len()];
         order.iter().zip(0..).for_each(|(&channel, place)| position[channel as usize] = place);

@@ -63,7 +63,7 @@ impl Loads {
         total
     }
 
-    /// Runs `choose` while the channels that lead to the lower LIDs of `target`'s port look busy, so that a
+    /// Runs `choose` while the channels that hosts take to the lower LIDs of `target`'s port look busy, so that a
     /// port's LIDs take different paths.
     pub fn apart_from_siblings<T>(
         &mut self,
@@ -73,13 +73,17 @@ impl Loads {
         choose: impl FnOnce(&Self) -> T,
     ) -> T {
         let graph = &network.graph;
-        let siblings = (1..=target.offset.min(SIBLINGS)).map(|back| Lid(target.lid.0 - u16::from(back)));
-        let taken: Vec<u32> = siblings
-            .flat_map(|lid| {
-                graph.switches().map(move |switch| graph.step_at(switch, tables.get(switch, lid)).channel)
-            })
-            .filter(|&channel| channel != NONE)
-            .collect();
+        let mut taken = Vec::new();
+        for lid in (1..=target.offset.min(SIBLINGS)).map(|back| Lid(target.lid.0 - u16::from(back))) {
+            let mut is_passed = vec![false; graph.len()];
+            for mut at in graph.switches().filter(|&switch| network.hosts(switch) > 0) {
+                while at != NONE && !std::mem::replace(&mut is_passed[at as usize], true) {
+                    let step = graph.step_at(at, tables.get(at, lid));
+                    taken.extend((step.to != NONE).then_some(step.channel));
+                    at = step.to;
+                }
+            }
+        }
         let penalty = 2 * self.hosts;
         taken.iter().for_each(|&channel| self.paths[channel as usize] += penalty);
         let chosen = choose(self);

@@ -97,6 +97,24 @@ pub fn transit(network: &Network, choices: &Choices) -> Vec<f32> {
     transit
 }
 
+/// Roughly, the part of the traffic between switches that `ranks` keep off shortest paths which it could take. In a
+/// true tree there is none.
+pub fn displaced_share(network: &Network, ranks: &[u32]) -> f32 {
+    const SAMPLED_HOMES: usize = 32;
+    let graph = &network.graph;
+    let homes: Vec<u32> = graph.switches().filter(|&switch| network.hosts(switch) > 0).collect();
+    let level = vec![0; graph.len()];
+    let (mut displaced, mut all) = (0.0, f32::MIN_POSITIVE);
+    for &home in homes.iter().step_by(homes.len().div_ceil(SAMPLED_HOMES).max(1)) {
+        let [bound, free] =
+            [ranks, &level].map(|ranks| transit(network, &Choices::towards(graph, ranks, home)));
+        let weight = network.hosts(home) as f32;
+        displaced += weight * bound.iter().zip(&free).map(|(bound, free)| (bound - free).abs()).sum::<f32>();
+        all += weight * free.iter().sum::<f32>();
+    }
+    displaced / all
+}
+
 /// For routes that carry next to nothing.
 #[inline]
 fn in_rotation(choices: &Choices, target: &Target, switch: u32) -> Step {
@@ -134,7 +152,7 @@ impl<'a> Trunks<'a> {
         column.start(Some(target.home));
         self.joins.fill(NONE);
         let mut trunk = vec![target.home];
-        while let Some(entry) = self.climb(choices, transit, loads, trunk[trunk.len() - 1]) {
+        while let Some(entry) = self.climb(choices, transit, loads, target, trunk[trunk.len() - 1]) {
             let switch = graph.channel(entry).from;
             (column.steps[switch as usize], self.joins[switch as usize]) = (graph.step(entry), 0);
             self.counts[switch as usize] += 1;
@@ -157,12 +175,24 @@ impl<'a> Trunks<'a> {
     }
 
     /// The least loaded channel into `switch`, among those that much traffic from further away could take.
-    fn climb(&self, choices: &Choices, transit: &[f32], loads: &Loads, switch: u32) -> Option<u32> {
+    /// Among equals, each further LID of a port starts one channel later, which leaves one free for the last host.
+    fn climb(
+        &self,
+        choices: &Choices,
+        transit: &[f32],
+        loads: &Loads,
+        target: &Target,
+        switch: u32,
+    ) -> Option<u32> {
         let feeders = || self.network.graph.links(switch).iter().filter(|link| choices.is_fed_by(link));
         let share = |from: u32| transit[from as usize] / choices.exits(from).len() as f32;
         let most = feeders().map(|link| share(link.to)).fold(0.0, f32::max);
         let wide = feeders().filter(|link| 2.0 * share(link.to) > most);
-        wide.min_by_key(|link| (loads.cost(link.back), self.counts[link.to as usize])).map(|link| link.back)
+        let count = wide.clone().count();
+        let rotated = wide.cycle().skip(target.offset.into()).take(count);
+        rotated
+            .min_by_key(|link| (loads.cost(link.back), self.counts[link.to as usize]))
+            .map(|link| link.back)
     }
 
     /// Leads to `top` the switches below it. They are no further from it than the destination is.

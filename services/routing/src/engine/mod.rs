@@ -8,10 +8,15 @@ pub mod shape;
 use weft_fabric::policy::{EngineName, RoutingPolicy};
 
 use self::shape::{Shape, ranks_below};
+use crate::analysis::permutation_bandwidth;
 use crate::network::Network;
 use crate::tables::Tables;
 use crate::verify::{Survey, tolerates_credit_loops};
 use crate::{EngineFailure, Input, Routing, RoutingError, Summary};
+
+const DOUBTFUL_SHARE: f32 = 0.01;
+/// Well above the error of the estimate, so that the choice of engine does not swing.
+const CLEAR_GAIN: f64 = 0.02;
 
 /// Computes tables from scratch, with the first engine of the policy whose tables verify.
 pub fn route(input: &Input) -> Result<Routing, RoutingError> {
@@ -32,24 +37,19 @@ pub fn route_network(network: &Network, policy: &RoutingPolicy) -> Result<Routin
 
     let asked = policy.engines.iter().copied().take_while(|&name| name != EngineName::Auto);
     let tree = (task.shape.flaw.is_none() || !task.named_roots.is_empty()).then_some(EngineName::FatTree);
+    let is_left_to_us = |name| task.named_roots.is_empty() && asked.clone().all(|asked| asked != name);
     let mut failures: Vec<EngineFailure> = Vec::new();
-    for name in asked.chain(tree).chain([EngineName::Acyclic, EngineName::Updn]) {
+    for name in asked.clone().chain(tree).chain([EngineName::Acyclic, EngineName::Updn]) {
         if failures.iter().any(|failure| failure.engine == name) {
             continue;
         }
-        let tolerant = name == EngineName::Minhop && tolerates_credit_loops(policy);
-        let verified = engine(name).route(&task).and_then(|outcome| {
-            let survey = Survey::of(network, &outcome.tables, &network.targets);
-            Ok((survey.judge(network, tolerant).map_err(|violation| violation.to_string())?, outcome))
-        });
-        match verified {
-            Ok((credit_loop, Outcome { mut tables, roots, reason })) => {
+        match task.attempt(name, name == EngineName::Minhop && tolerates_credit_loops(policy)) {
+            Ok(verified) => {
+                let is_open = name == EngineName::FatTree && is_left_to_us(name);
+                let Verified { mut tables, summary } =
+                    if is_open { task.contest(verified) } else { verified };
                 tables.keep_absent(network);
-                let guid = |&root: &u32| network.fabric.node(graph.nodes[root as usize]).guid();
-                let roots = roots.iter().map(guid).collect();
-                let summary =
-                    Summary { engine: Some(name), roots, reason, failures, repaired_entries: 0, credit_loop };
-                return Ok(tables.finish(network, summary));
+                return Ok(tables.finish(network, Summary { failures, ..summary }));
             }
             Err(cause) => failures.push(EngineFailure { engine: name, cause }),
         }
@@ -65,7 +65,46 @@ struct Task<'a> {
     has_absent_roots_only: bool,
 }
 
+struct Verified {
+    tables: Tables<'static>,
+    summary: Summary,
+}
+
 impl Task<'_> {
+    fn attempt(&self, name: EngineName, tolerant: bool) -> Result<Verified, String> {
+        let network = self.network;
+        let Outcome { tables, roots, reason } = engine(name).route(self)?;
+        let survey = Survey::of(network, &tables, &network.targets);
+        let credit_loop = survey.judge(network, tolerant).map_err(|violation| violation.to_string())?;
+        let guid = |&root: &u32| network.fabric.node(network.graph.nodes[root as usize]).guid();
+        let roots = roots.iter().map(guid).collect();
+        Ok(Verified {
+            tables,
+            summary: Summary { engine: Some(name), roots, reason, credit_loop, ..Summary::default() },
+        })
+    }
+
+    /// A fabric may have levels and yet be ill served by them. Where they bar many shortest paths, the engine that
+    /// needs none runs too, and wins if it is clearly better.
+    fn contest(&self, tree: Verified) -> Verified {
+        let network = self.network;
+        if !acyclic::is_affordable(network)
+            || balance::displaced_share(network, &self.shape.ranks(&network.graph)) < DOUBTFUL_SHARE
+        {
+            return tree;
+        }
+        let Ok(mut rival) = self.attempt(EngineName::Acyclic, false) else { return tree };
+        let slowness = network.graph.slowness(network.fabric);
+        let gain = permutation_bandwidth(network, &rival.tables, &slowness)
+            / permutation_bandwidth(network, &tree.tables, &slowness)
+            - 1.0;
+        if gain < CLEAR_GAIN {
+            return tree;
+        }
+        rival.summary.reason = format!("it gives {:.0}% more bandwidth than fat-tree here", 100.0 * gain);
+        rival
+    }
+
     fn up_and_down(&self, ranks: &[u32], roots: Vec<u32>, mut reason: String) -> Outcome {
         if self.has_absent_roots_only {
             reason.push_str("; none of the configured roots is in the fabric");
@@ -116,8 +155,8 @@ impl Engine for UpDown {
             (vec![shape.centre], "the root is the switch nearest to all hosts")
         } else {
             let (roots, levels) = shape.roots(task.network);
-            let reason =
-                format!("a tree of {levels} level(s); the roots are the switches nearest to all hosts");
+            let levels = if levels == 1 { "one level".to_owned() } else { format!("{levels} levels") };
+            let reason = format!("a tree of {levels}; the roots are the switches nearest to all hosts");
             return Ok(task.up_and_down(&shape.ranks(graph), roots, reason));
         };
         Ok(task.up_and_down(&ranks_below(graph, &roots), roots, reason.to_owned()))

@@ -84,6 +84,35 @@ fn fabrics_that_are_no_trees_are_balanced_better_than_up_and_down() {
 }
 
 #[test]
+fn a_torus_with_hosts_on_every_other_switch_has_levels_but_is_not_routed_by_them() {
+    let mut scene = Scene::load("torus-6x6");
+    for switch in (0..36).filter(|switch| (switch / 6 + switch % 6) % 2 == 1) {
+        for host in 4 * switch..4 * switch + 4 {
+            scene.fabric.remove(scene.named(&format!("host-{host}")));
+        }
+    }
+    let summary = scene.route().summary;
+    assert_eq!(summary.engine, Some(EngineName::Acyclic));
+    assert!(summary.reason.ends_with("more bandwidth than fat-tree here"), "{}", summary.reason);
+    let chosen = scene.analyse().permutation_bandwidth;
+    scene.policy.engines = vec![EngineName::FatTree];
+    assert_eq!(scene.route().summary.engine, Some(EngineName::FatTree));
+    assert!(chosen > scene.analyse().permutation_bandwidth);
+}
+
+#[test]
+fn the_engine_for_any_graph_loses_little_on_a_damaged_tree() {
+    let mut scene = Scene::load("tree3-128");
+    scene.cut_cables(8, &mut Random::seed_from_u64(1));
+    let [tree, acyclic] = [EngineName::FatTree, EngineName::Acyclic].map(|engine| {
+        scene.policy.engines = vec![engine];
+        scene.route();
+        scene.analyse().permutation_bandwidth
+    });
+    assert!(acyclic > 0.98 * tree, "{acyclic} against {tree}");
+}
+
+#[test]
 fn a_tree_with_missing_cables_keeps_shortest_paths_and_most_of_its_bandwidth() {
     let mut scene = Scene::load("tree3-432");
     scene.route();

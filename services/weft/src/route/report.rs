@@ -146,7 +146,7 @@ impl Outcome {
             ("Credit loop", if self.credit_loop { "YES: traffic can deadlock" } else { "none" }.to_owned()),
             (
                 "Hops",
-                list(hops.map(|(hops, &count)| format!("{hops} for {:.1}%", 100.0 * count as f64 / pairs))),
+                list(hops.map(|(hops, &count)| format!("{hops} for {}", percent(count as f64 / pairs)))),
             ),
             ("Link load", when(self.busiest_link_paths > 0, &load)),
             (
@@ -178,4 +178,8 @@ impl Report {
 fn some(names: impl ExactSizeIterator<Item = String>) -> String {
     let more = names.len().saturating_sub(NAMES_SHOWN);
     list(names.take(NAMES_SHOWN)) + &when(more > 0, &format!(" and {more} more"))
+}
+
+fn percent(share: f64) -> String {
+    if share < 0.001 { "under 0.1%".to_owned() } else { format!("{:.1}%", 100.0 * share) }
 }
