@@ -7,8 +7,10 @@
 
 use std::ffi::{CStr, CString, c_char, c_int, c_long, c_uint, c_void};
 use std::io;
+use std::sync::Once;
 use std::time::Duration;
 
+use parking_lot::RwLock;
 use weft_mad::{Capabilities, Class, Method, PhysicalState, PortGuid, PortNumber};
 
 use super::envelope::ENVELOPE_SIZE;
@@ -78,8 +80,18 @@ unsafe extern "C" {
     fn umad_recv(port: c_int, umad: *mut c_void, length: *mut c_int, timeout: c_int) -> c_int;
 }
 
+/// Each use of a descriptor holds it for reading. ibsim's library frees its state at exit, under the feet of any
+/// thread that is still in a call, so the exit takes it for good.
+static IN_USE: RwLock<()> = RwLock::new(());
+
+extern "C" fn end_all_use() {
+    // The library itself may call `exit`, from inside a use.
+    std::mem::forget(IN_USE.try_write_for(Duration::from_secs(2)));
+}
+
 /// Every port of every adapter, in the order of their names.
 pub(super) fn ports() -> Vec<Candidate> {
+    let _in_use = IN_USE.read();
     umad_init();
     let head = umad_get_ca_device_list();
     let mut ports = Vec::new();
@@ -131,6 +143,7 @@ pub(super) struct Issm(c_int);
 
 impl Issm {
     pub fn open(path: &CStr) -> io::Result<Self> {
+        let _in_use = IN_USE.read();
         // SAFETY: `path` is terminated, and these flags take no mode.
         checked(unsafe { libc::open(path.as_ptr(), libc::O_RDWR | libc::O_NONBLOCK | libc::O_CLOEXEC) })
             .map(Self)
@@ -139,6 +152,7 @@ impl Issm {
 
 impl Drop for Issm {
     fn drop(&mut self) {
+        let _in_use = IN_USE.read();
         // SAFETY: the descriptor is ours, and is not used again.
         unsafe { libc::close(self.0) };
     }
@@ -190,6 +204,10 @@ impl Device {
         let name = CString::new(port.device.as_str())?;
         // SAFETY: `name` is terminated.
         let device = Self(checked(unsafe { umad_open_port(name.as_ptr(), port.number.0.into()) })?);
+        // Handlers run last to first, and by now the library has installed its own.
+        static EXIT_HANDLER: Once = Once::new();
+        // SAFETY: the handler cannot unwind, and uses only a static.
+        EXIT_HANDLER.call_once(|| _ = unsafe { libc::atexit(end_all_use) });
         if umad_size() != ENVELOPE_SIZE {
             return Err(io::Error::other("the kernel passes no P_Key index"));
         }
@@ -215,6 +233,7 @@ impl Device {
         retries: u8,
     ) -> io::Result<()> {
         let (length, umad) = (buffer.length()?, buffer.words.as_mut_ptr().cast());
+        let _in_use = IN_USE.read();
         // SAFETY: the buffer holds an envelope of `umad_size` bytes, as `open` checked, and `length` more.
         checked(unsafe { umad_send(self.0, agent.0, umad, length, milliseconds(timeout), retries.into()) })
             .map(drop)
@@ -222,6 +241,7 @@ impl Device {
 
     pub fn receive(&self, buffer: &mut Buffer, timeout: Duration) -> io::Result<Received> {
         let (mut length, umad) = (buffer.length()?, buffer.words.as_mut_ptr().cast());
+        let _in_use = IN_USE.read();
         // SAFETY: as in `send`.
         let result = checked(unsafe { umad_recv(self.0, umad, &mut length, milliseconds(timeout)) });
         let length = usize::try_from(length).unwrap_or(0);
@@ -238,6 +258,7 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
+        let _in_use = IN_USE.read();
         // SAFETY: the descriptor is ours, and is not used again.
         unsafe { umad_close_port(self.0) };
     }
