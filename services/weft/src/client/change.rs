@@ -48,7 +48,8 @@ pub fn describe_change(change: &v1::Change, dry_run: bool) -> String {
         (true, true) => "Done",
         (true, false) => "Stored",
     };
-    let cost = change.sweep.as_ref().map(|sweep| format!(" ({})", output::sweep(sweep))).unwrap_or_default();
+    let sweep = change.sweep.as_ref().filter(|sweep| sweep.smps > 0);
+    let cost = sweep.map(|sweep| format!(" ({})", output::sweep(sweep))).unwrap_or_default();
     let lines = [format!("{verdict}: {summary}{cost}")].into_iter().chain(some("Cut off:", &plan.cut_off));
     lines.collect::<Vec<_>>().join("\n")
 }
@@ -61,7 +62,10 @@ pub fn describe_plan(plan: &v1::Plan) -> String {
         (plan.lids_changed, "changed LID"),
         (plan.links_reset, "link reset"),
     ];
-    let lines = [format!("Plan: {}", output::list(totals.map(|(number, noun)| count(number, noun))))]
+    let totals = output::list(
+        totals.iter().filter(|(number, _)| *number > 0).map(|&(number, noun)| count(number, noun)),
+    );
+    let lines = [format!("Plan: {}", if totals.is_empty() { "nothing to write" } else { &totals })]
         .into_iter()
         .chain(some(" ", plan.steps.iter().map(|step| &step.description)))
         .chain(some("Would cut off:", &plan.cut_off))

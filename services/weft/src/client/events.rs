@@ -6,7 +6,7 @@ use weft_api::v1::event::Detail;
 use weft_api::v1::{self, WatchEventsRequest};
 use weft_mad::printable;
 
-use super::connect;
+use super::{connect, is_refusal};
 use crate::Global;
 
 const RECONNECT_INTERVAL: Duration = Duration::from_millis(500);
@@ -34,7 +34,7 @@ impl Arguments {
         let mut warned_at = None;
         loop {
             let error = match print_from(global, &mut place).await {
-                Err(error) if follow && !place.log_id.is_empty() && may_pass(&error) => error,
+                Err(error) if follow && !place.log_id.is_empty() && !is_refusal(&error) => error,
                 outcome => return outcome,
             };
             if warned_at.replace(place.clone()).as_ref() != Some(&place) {
@@ -45,18 +45,17 @@ impl Arguments {
     }
 }
 
-fn may_pass(error: &anyhow::Error) -> bool {
-    use tonic::Code::{PermissionDenied, Unauthenticated};
-    let code = error.downcast_ref::<tonic::Status>().map(tonic::Status::code);
-    !error.is::<std::io::Error>() && !matches!(code, Some(Unauthenticated | PermissionDenied))
-}
-
 /// Moves `place` past each event that it prints.
 async fn print_from(global: &Global, place: &mut WatchEventsRequest) -> anyhow::Result<()> {
     let mut pages = connect(global).await?.events().watch_events(place.clone()).await?.into_inner();
     while let Some(page) = pages.message().await? {
         if page.missed > 0 {
             eprintln!("weft: {} earlier events are no longer kept", page.missed);
+        }
+        let has_other_log = !place.log_id.is_empty() && place.log_id != page.log_id;
+        if has_other_log || page.events.first().is_some_and(|first| first.sequence <= place.after_sequence) {
+            eprintln!("weft: the master has changed or restarted, so sequence numbers start again");
+            place.after_sequence = 0;
         }
         (place.log_id, place.tail) = (page.log_id, 0);
         for event in &page.events {

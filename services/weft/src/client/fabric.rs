@@ -1,9 +1,9 @@
 //! The commands that list what is on the fabric.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use weft_api::v1;
 
-use super::output::{self, list, reference, signalling, table, unless_zero, word};
+use super::output::{self, list, reference, signalling, sorted, table, unless_zero, word};
 use super::{all_pages, connect, port};
 use crate::Global;
 
@@ -37,8 +37,9 @@ pub enum Command {
         after_help = "Examples:\n  weft topology > fabric.topo\n  weft topology --format slurm > topology.conf\n  weft topology --format graphviz | dot -Tsvg > fabric.svg"
     )]
     Topology {
-        #[arg(long, default_value = "ibnetdiscover")]
-        format: Format,
+        /// [default: ibnetdiscover, or json with --json]
+        #[arg(long)]
+        format: Option<Format>,
     },
     /// Show the hops from one port to another
     #[command(after_help = "Examples:\n  weft trace host-0 host-17\n  weft trace 12 345")]
@@ -96,10 +97,15 @@ impl Command {
             }
             Self::Links => {
                 let found = all_pages!(client.fabric(), list_links(v1::ListLinksRequest::default()).links);
-                global.show(&found, |found| links(["Port", "Peer"], found))
+                global
+                    .show(&found, |found| links(["Port", "Peer"], sorted(found, |link| reference(&link.one))))
             }
             Self::Topology { format } => {
-                let format = if global.json { Format::Json } else { format } as i32;
+                let format = match (format, global.json) {
+                    (None | Some(Format::Json), true) => Format::Json,
+                    (Some(_), true) => bail!("--json and --format ask for different formats; give one"),
+                    (format, false) => format.unwrap_or(Format::Ibnetdiscover),
+                } as i32;
                 let mut pieces =
                     client.fabric().export_topology(v1::ExportTopologyRequest { format }).await?.into_inner();
                 let mut text = String::new();
@@ -142,7 +148,7 @@ fn nodes(nodes: &[v1::Node]) -> String {
         let ports = format!("{}/{}", node.active_port_count, node.port_count);
         [node.guid.clone(), word(node.kind()), list(&node.lids), ports, node.display_name.clone()]
     };
-    table(["GUID", "Kind", "LID", "Active", "Name"], nodes.iter().map(row))
+    table(["GUID", "Kind", "LID", "Active", "Name"], sorted(nodes, |node| node.display_name.clone()).map(row))
 }
 
 fn ports(ports: &[v1::Port]) -> String {
@@ -158,15 +164,16 @@ fn ports(ports: &[v1::Port]) -> String {
             port::settings(port),
         ]
     };
-    table(["Port", "GUID", "LID", "State", "Link", "MTU", "Peer", "Settings"], ports.iter().map(row))
+    let ports = sorted(ports, |port| port.node_display_name.clone());
+    table(["Port", "GUID", "LID", "State", "Link", "MTU", "Peer", "Settings"], ports.map(row))
 }
 
-fn links([one, other]: [&str; 2], links: &[v1::Link]) -> String {
+fn links<'a>([one, other]: [&str; 2], links: impl IntoIterator<Item = &'a v1::Link>) -> String {
     let row = |link: &v1::Link| {
         let signalling = signalling(link.width, &link.speed, link.rate_mbps);
         [reference(&link.one), reference(&link.other), word(link.state()), signalling]
     };
-    table([one, other, "State", "Link"], links.iter().map(row))
+    table([one, other, "State", "Link"], links.into_iter().map(row))
 }
 
 fn groups(groups: &[v1::MulticastGroup]) -> String {

@@ -1,6 +1,8 @@
 //! `lids`.
 
+use anyhow::ensure;
 use weft_api::v1;
+use weft_mad::Lid;
 
 use super::change::{Care, DryRun};
 use super::output::{reference, table, when};
@@ -24,8 +26,8 @@ enum Action {
     Pin {
         /// A GUID, LID or description; the GUID need not be on the fabric
         port: String,
-        /// The LID [default: the one that it has]
-        #[arg(value_parser = clap::value_parser!(u32).range(1..=0xBFFF))]
+        /// The LID, such as 100 or 0x64 [default: the one that it has]
+        #[arg(value_parser = unicast_lid)]
         lid: Option<u32>,
         #[command(flatten)]
         care: Care,
@@ -39,6 +41,13 @@ enum Action {
     },
     /// Print a guid2lid file that OpenSM loads
     Export,
+}
+
+/// A guid2lid file and `ibroute` give LIDs in hexadecimal.
+fn unicast_lid(text: &str) -> Result<u32, &'static str> {
+    let number =
+        text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u16::from_str_radix(digits, 16));
+    number.ok().filter(|&lid| Lid(lid).is_unicast()).map(u32::from).ok_or("expected a LID from 1 to 49151")
 }
 
 impl Arguments {
@@ -70,6 +79,10 @@ impl Arguments {
                 report_change(global, &released.into_inner().change.unwrap_or_default(), care.dry_run)
             }
             Action::Export => {
+                ensure!(
+                    !global.json,
+                    "a guid2lid file is not JSON; leave --json out, or use `weft lids --json`"
+                );
                 global.print_file(&lids.export_lids(v1::ExportLidsRequest {}).await?.get_ref().guid2lid)
             }
         }

@@ -11,7 +11,8 @@ mod simulator;
 mod status;
 mod subnet;
 
-use weft_api::Client;
+use weft_api::{Client, ConnectError};
+use weft_server::SecurityError;
 
 pub use self::change::{describe_change, report_change};
 use crate::Global;
@@ -40,7 +41,7 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
-        match self {
+        let outcome = match self {
             Self::Status(command) => command.run(global).await,
             Self::Fabric(command) => command.run(global).await,
             Self::Events(arguments) => arguments.run(global).await,
@@ -49,8 +50,32 @@ impl Command {
             Self::Partition(command) => command.run(global).await,
             Self::Subnet(command) => command.run(global).await,
             Self::Sim(command) => command.run(global).await,
-        }
+        };
+        outcome.map_err(|error| explain_lost_connection(error, global))
     }
+}
+
+/// Whether trying again would only fail in the same way.
+fn is_refusal(error: &anyhow::Error) -> bool {
+    use tonic::Code::{PermissionDenied, Unauthenticated};
+    let is_bad_setting =
+        |error: &SecurityError| !matches!(error, SecurityError::Connect(ConnectError::Unreachable { .. }));
+    let code = error.downcast_ref::<tonic::Status>().map(tonic::Status::code);
+    error.is::<std::io::Error>()
+        || matches!(code, Some(Unauthenticated | PermissionDenied))
+        || error.downcast_ref().is_some_and(is_bad_setting)
+}
+
+/// A status that a worker sent has no source.
+fn explain_lost_connection(error: anyhow::Error, global: &Global) -> anyhow::Error {
+    if !error.is::<tonic::Status>() || error.root_cause().is::<tonic::Status>() {
+        return error;
+    }
+    anyhow::anyhow!(
+        "lost the connection to {}: {}; check that worker, and whether the command took effect",
+        global.server,
+        error.root_cause()
+    )
 }
 
 async fn connect(global: &Global) -> anyhow::Result<Client> {

@@ -35,6 +35,17 @@ pub fn fields<'a>(lines: impl IntoIterator<Item = (&'a str, String)>) -> String 
     )
 }
 
+/// In order of name, with `host-9` before `host-10`. Items of one name keep their order.
+pub fn sorted<T>(items: &[T], name: impl Fn(&T) -> String) -> impl Iterator<Item = &T> {
+    let runs = |name: &[u8]| -> Vec<(usize, Vec<u8>)> {
+        let runs = name.chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+        runs.map(|run| (if run[0].is_ascii_digit() { run.len() } else { usize::MAX }, run.to_vec())).collect()
+    };
+    let mut items = Vec::from_iter(items);
+    items.sort_by_cached_key(|item| runs(name(item).as_bytes()));
+    items.into_iter()
+}
+
 /// An enumeration's value as JSON spells it.
 pub fn word(value: impl Serialize) -> String {
     let word = serde_json::to_value(value).ok().and_then(|name| name.as_str().map(str::to_owned));
@@ -88,6 +99,10 @@ pub fn sweep(sweep: &v1::Sweep) -> String {
 pub struct Meter(ProgressBar);
 
 impl Meter {
+    pub fn note(&self, line: &str) {
+        self.0.suspend(|| eprintln!("weft: {line}"));
+    }
+
     pub fn new() -> Self {
         let style = ProgressStyle::with_template("{msg:20} {wide_bar} {human_pos}/{human_len} SMPs");
         Self(
@@ -109,6 +124,12 @@ impl Meter {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn numbers_in_names_sort_by_value() {
+        let names = ["leaf-1", "host-10", "", "host-9 b", "host-9 a", "7"];
+        assert_eq!(list(sorted(&names, ToString::to_string)), ", 7, host-9 a, host-9 b, host-10, leaf-1");
+    }
 
     #[test]
     fn a_cell_stays_one_line_of_text() {

@@ -121,6 +121,8 @@ impl Command {
         let enabled = |is_on| {
             (PortSettings { enabled: Some(is_on), ..PortSettings::default() }, vec!["settings.enabled"])
         };
+        // A host that is disabled leaves the fabric, and its name with it.
+        let mut switch_port = None;
         let (Target { port: name, care }, (settings, paths)) = match self {
             Self::Port(Action::Show { port: name }) => {
                 let found = fabric.get_port(v1::GetPortRequest { name }).await?.into_inner();
@@ -134,7 +136,12 @@ impl Command {
             Self::Drain(target) => (target, drained(true)),
             Self::Undrain(target) => (target, drained(false)),
             Self::Port(Action::Enable(target)) => (target, enabled(true)),
-            Self::Port(Action::Disable(target)) => (target, enabled(false)),
+            Self::Port(Action::Disable(target)) => {
+                let found = fabric.get_port(v1::GetPortRequest { name: target.port.clone() }).await;
+                let port = found.ok().and_then(|found| found.into_inner().port).unwrap_or_default();
+                switch_port = port.peer.clone().filter(|_| port.node_kind() != v1::NodeKind::Switch);
+                (target, enabled(false))
+            }
             Self::Port(Action::Set { target, limits }) => (target, limits.into_update()),
             Self::Port(Action::Clear(target)) => (target, (PortSettings::default(), vec!["settings"])),
         };
@@ -149,7 +156,13 @@ impl Command {
             global,
             &fabric.update_port(request).await?.into_inner().change.unwrap_or_default(),
             care.dry_run,
-        )
+        )?;
+        match switch_port.filter(|_| !care.dry_run && !global.json) {
+            Some(port) => {
+                global.print(format_args!("To undo it: weft port enable {}/{}", port.node_guid, port.number))
+            }
+            None => Ok(()),
+        }
     }
 }
 
@@ -166,8 +179,8 @@ pub fn settings(port: &v1::Port) -> String {
         when(settings.drained, "drained"),
         when(settings.mtu_bytes != 0, &format!("MTU {}", settings.mtu_bytes)),
         when(settings.operational_vls != 0, &output::count(settings.operational_vls, "VL")),
-        widths(&settings.widths),
-        list(&settings.speeds),
+        widths(&settings.widths).replace(", ", " or "),
+        settings.speeds.join(" or "),
     ];
     list(parts.iter().filter(|part| !part.is_empty()))
 }

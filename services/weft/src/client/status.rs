@@ -7,11 +7,13 @@ use tokio::time::Instant;
 use weft_api::v1::failover_request::Successor;
 use weft_api::v1::{self, Role};
 
-use super::connect;
 use super::output::{self, Meter, count, fields, list, table, when, word};
+use super::{connect, is_refusal};
 use crate::Global;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A worker that was started just before the command listens by then.
+const START_TIME: Duration = Duration::from_secs(5);
 /// A frozen worker still accepts connections.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -83,7 +85,7 @@ async fn fetch(global: &Global) -> anyhow::Result<v1::Status> {
 }
 
 async fn settled(global: &Global, patience: humantime::Duration) -> anyhow::Result<v1::Status> {
-    let (start, meter) = (Instant::now(), Meter::new());
+    let (start, meter, mut has_warned) = (Instant::now(), Meter::new(), false);
     loop {
         let obstacle = match fetch(global).await {
             Ok(status)
@@ -94,9 +96,16 @@ async fn settled(global: &Global, patience: humantime::Duration) -> anyhow::Resu
             }
             Ok(status) => {
                 meter.show(status.progress.as_ref());
-                anyhow::anyhow!("{} is {}; see `weft status`", status.name, word(status.role()))
+                let state = status.concerns.first().cloned().unwrap_or_else(|| state(&status));
+                anyhow::anyhow!("{} is {}: {state}", status.name, word(status.role()))
             }
-            Err(error) => error,
+            Err(error) if is_refusal(&error) => return Err(error),
+            Err(error) => {
+                if start.elapsed() >= START_TIME && !std::mem::replace(&mut has_warned, true) {
+                    meter.note(&format!("still waiting: {}", crate::one_line(&error)));
+                }
+                error
+            }
         };
         if start.elapsed() >= *patience {
             return Err(obstacle.context(format!("the fabric did not settle in {patience}")));
@@ -146,6 +155,7 @@ fn describe(status: &v1::Status) -> String {
 fn state(status: &v1::Status) -> String {
     match &status.progress {
         _ if status.paused => "paused; `weft resume` allows writes again".to_owned(),
+        None if status.leader.is_none() => "no worker leads; what follows may be out of date".to_owned(),
         Some(progress) => format!("{}, {} of {} SMPs", progress.phase, progress.done, progress.total),
         None => if status.settled { "settled" } else { "not settled" }.to_owned(),
     }

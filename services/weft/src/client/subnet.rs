@@ -27,7 +27,7 @@ pub enum Command {
     /// Change the subnet prefix, and with it every GID; hosts are told to register again
     #[command(after_help = "Example:\n  weft set-prefix 0xfec0000000000001 --dry-run")]
     SetPrefix {
-        /// 64 bits, in hexadecimal
+        /// 64 bits in hexadecimal, such as 0xfec0000000000001
         prefix: String,
         #[command(flatten)]
         care: DryRun,
