@@ -72,8 +72,10 @@ impl Outcome {
     #[track_caller]
     pub fn refusal(self) -> String {
         assert!(matches!(self.status.code(), Some(1..=100)), "{self:#?}");
-        assert_eq!(self.stderr.lines().count(), 1, "{self:#?}");
-        self.stderr
+        // ibsim's library announces itself.
+        let lines = Vec::from_iter(self.stderr.lines().filter(|line| !line.contains("sim_connect")));
+        assert_eq!(lines.len(), 1, "{self:#?}");
+        format!("{}\n", lines[0])
     }
 }
 

@@ -68,6 +68,15 @@ impl Worker {
         serde_json::from_str(&self.cli(&["status", "--json"]).stdout).unwrap_or_default()
     }
 
+    /// Until it serves as master, and has nothing left to write.
+    #[track_caller]
+    pub fn wait_until_settled(&self) {
+        self.process.wait_until("a settled fabric", || {
+            let status = self.status();
+            status["serving"] == true && status["settled"] == true
+        });
+    }
+
     #[track_caller]
     pub fn wait_for_role(&self, role: &str) {
         self.process.wait_until(&format!("the role {role}"), || self.status()["role"] == role);

@@ -24,11 +24,6 @@ fn is_sm(ibsim: &Ibsim, node: &str) -> bool {
     u32::from_str_radix(mask.trim_start_matches("0x"), 16).unwrap() & IS_SM != 0
 }
 
-fn settle(worker: &Worker) {
-    worker.wait_for_role("master");
-    worker.cli(&["status", "--wait"]).success();
-}
-
 #[test]
 fn a_worker_brings_ibsim_up_through_an_agent_which_holds_issm_until_it_stops() {
     let (ibsim, address) = (Ibsim::start("tree-32"), free_address());
@@ -38,7 +33,7 @@ fn a_worker_brings_ibsim_up_through_an_agent_which_holds_issm_until_it_stops() {
     assert!(is_sm(&ibsim, "host-0"));
 
     let worker = Worker::start(&["--agent", &format!("http://{address}")]);
-    settle(&worker);
+    worker.wait_until_settled();
     assert!(ibsim.is_active("host-5"));
     assert!(ibsim.tool("host-5", &["sminfo"]).success().contains("SMINFO_MASTER"));
     assert!(ibsim.tool("host-5", &["saquery", "-c"]).success().contains("ClassPortInfo"));
@@ -52,13 +47,8 @@ fn a_worker_brings_ibsim_up_through_an_agent_which_holds_issm_until_it_stops() {
 #[test]
 fn an_agent_that_cannot_start_says_why_and_leaves_the_port_alone() {
     let ibsim = Ibsim::start("tree-32");
-    let refusal = |arguments: &[&str]| {
-        let mut outcome = run(ibsim.attach("host-0", weft(&["agent"]).args(arguments)));
-        // ibsim's library announces itself.
-        outcome.stderr =
-            outcome.stderr.lines().filter(|line| !line.starts_with("ibwarn")).collect::<Vec<_>>().join("\n");
-        outcome.refusal()
-    };
+    let refusal =
+        |arguments: &[&str]| run(ibsim.attach("host-0", weft(&["agent"]).args(arguments))).refusal();
     let present = ibsim.port_guid("host-0").to_string();
     for choice in [["--device", "mlx5_9"], ["--port-number", "7"], ["--port-guid", "0x1"]] {
         assert!(refusal(&[&["--listen", "127.0.0.1:0"], &choice[..]].concat()).contains(&present));
@@ -76,13 +66,13 @@ fn a_standby_behind_the_same_agent_takes_over_without_waiting_for_the_lease() {
     let start =
         |name| Worker::start(&["--agent", &url, "--etcd", &urls, "--name", name, "--lease-ttl", "10min"]);
     let master = start("a");
-    settle(&master);
+    master.wait_until_settled();
     let standby = start("b");
     standby.wait_for_role("standby");
     let lids = master.json(&["lids"]);
 
     drop(master);
-    settle(&standby);
+    standby.wait_until_settled();
     assert_eq!(standby.json(&["lids"]), lids);
 }
 
@@ -92,7 +82,7 @@ fn a_master_steps_down_while_its_agent_is_frozen_or_dead_and_leads_again_when_it
     let start = || start_agent(&address, |command| _ = ibsim.attach("host-0", command));
     let agent = start();
     let worker = Worker::start(&["--agent", &format!("http://{address}")]);
-    settle(&worker);
+    worker.wait_until_settled();
     let lids = worker.json(&["lids"]);
     let steps_down = || {
         let has_other_role = || worker.status()["role"].as_str().is_some_and(|role| role != "master");
@@ -102,12 +92,12 @@ fn a_master_steps_down_while_its_agent_is_frozen_or_dead_and_leads_again_when_it
     agent.signal(libc::SIGSTOP);
     steps_down();
     agent.signal(libc::SIGCONT);
-    settle(&worker);
+    worker.wait_until_settled();
 
     agent.stop().success();
     steps_down();
     let _agent = start();
-    settle(&worker);
+    worker.wait_until_settled();
     assert_eq!(worker.json(&["lids"]), lids);
     assert!(ibsim.is_active("host-5"));
 }
