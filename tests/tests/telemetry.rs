@@ -36,12 +36,13 @@ fn get(address: &str, path: &str) -> (String, String) {
 fn metrics_describe_the_fabric_pass_promtool_and_are_documented() {
     let address = free_address();
     let worker = Worker::start(&["--simulate", "tree-32", "--metrics-listen", &address]);
+    worker.wait_for_role("master");
     let expected =
         ["weft_master 1", "weft_settled 1", "weft_nodes{type=\"adapter\"} 32", "weft_unreachable_hosts 0"];
     worker.process.wait_until("the metrics of a settled fabric", || {
         let text = get(&address, "/metrics").1;
         expected.iter().all(|series| text.lines().any(|line| line == *series))
-            && text.contains("weft_sweep_duration")
+            && ["weft_sweep_duration", "weft_api_calls_total"].iter().all(|name| text.contains(name))
     });
     assert_eq!(get(&address, "/readyz").0, "200");
 
@@ -94,6 +95,19 @@ fn the_json_log_is_one_object_a_line_and_names_the_caller_of_a_change() {
     assert!(lines.iter().any(|line| line["caller"].is_string()), "{log}");
 }
 
+#[test]
+fn a_line_that_keeps_coming_is_counted() {
+    let worker = Worker::start(&["--simulate", "tree-32"]);
+    worker.process.wait_until("a settled fabric", || worker.status()["settled"] == true);
+    for _ in 0..7 {
+        worker.cli(&["port", "reset", "leaf-0/6"]).success();
+    }
+    let log = worker.process.stop().stderr;
+    let (counted, _) = log.lines().find_map(|line| line.split_once(" repeats=")).expect(&log);
+    let (_, message) = counted.split_once("Z ").unwrap();
+    assert_eq!(log.lines().filter(|line| line.ends_with(message)).count(), 5, "{log}");
+}
+
 /// Keeps the names of the spans and metrics that it is sent.
 #[derive(Clone, Default)]
 struct Collector(Arc<Mutex<BTreeSet<String>>>);
@@ -139,7 +153,9 @@ fn traces_and_metrics_reach_a_collector() {
         command.env("OTEL_BSP_SCHEDULE_DELAY", "100").env("OTEL_METRIC_EXPORT_INTERVAL", "100");
     });
     worker.wait_for_role("master");
-    for name in ["sweep", "weft.master"] {
+    for name in
+        ["rpc", "sweep", "observe", "routing", "write", "store.write", "weft.master", "weft.api.calls"]
+    {
         worker.process.wait_until(name, || collector.0.lock().unwrap().contains(name));
     }
 }

@@ -25,7 +25,8 @@ pub struct Apply {
 impl Apply {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let mut configured = self.policy.load()?;
-        let mut subnet = Client::new(global.connect().await?).subnet();
+        let client = Client::new(global.connect().await?);
+        let mut subnet = client.subnet();
         // Whoever gives one flag does not mean to drop the M_Key and the LMC.
         if self.file.config.is_none() {
             let stored = subnet.reveal_policy(v1::RevealPolicyRequest::default()).await?.into_inner();
@@ -38,13 +39,20 @@ impl Apply {
 
         let policy_json = serde_json::to_string(&configured.policy)?;
         let request = v1::ApplyPolicyRequest { policy_json, validate_only: self.dry_run, force: self.force };
+        let was_deferring = is_deferring(&client).await;
         let response = subnet.apply_policy(request).await?.into_inner();
         let change = response.change.clone().unwrap_or_default();
         global.show(&response, |_| describe_change(&change, self.dry_run))?;
         ensure!(
-            self.dry_run || change.applied || !change.changed,
+            self.dry_run || change.applied || !change.changed || was_deferring || is_deferring(&client).await,
             "the policy is stored, but the fabric does not show all of it; see `weft status`"
         );
         Ok(())
     }
+}
+
+/// Under another subnet manager, storing the policy is all that Weft can do, and so is a success.
+async fn is_deferring(client: &Client) -> bool {
+    let listed = client.workers().list_workers(v1::ListWorkersRequest::default()).await;
+    listed.is_ok_and(|listed| listed.get_ref().workers.iter().any(|it| it.role() == v1::Role::Deferring))
 }

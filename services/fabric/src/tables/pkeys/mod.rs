@@ -5,14 +5,14 @@ mod roster;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use weft_mad::{PKey, PKeyBlock, PortNumber};
 
 use self::layout::{arrange, keys_of};
 use self::roster::Roster;
 use crate::policy::Enforcement;
-use crate::{Fabric, Node, Policy, Port, PortId};
+use crate::{Fabric, Node, NodeId, Policy, Port, PortId};
 
 /// More than these are counted and not named, so that one bad change does not bury the status.
 const NAMED_PROBLEMS: usize = 20;
@@ -53,7 +53,7 @@ pub fn ports_to_read(fabric: &Fabric, policy: &Policy) -> Vec<PortId> {
 
 /// What must change, judging by the tables that are known.
 pub fn plan(fabric: &Fabric, policy: &Policy) -> Plan {
-    let mut planner = Planner { fabric, plan: Plan::default(), unnamed: 0 };
+    let mut planner = Planner { fabric, plan: Plan::default(), unnamed: 0, lax_switches: BTreeSet::new() };
     if policy.manages_partitions() {
         planner.manage(policy);
     } else {
@@ -98,6 +98,8 @@ struct Planner<'a> {
     fabric: &'a Fabric,
     plan: Plan,
     unnamed: usize,
+    /// Those that were reported as unable to enforce.
+    lax_switches: BTreeSet<NodeId>,
 }
 
 impl Planner<'_> {
@@ -139,10 +141,10 @@ impl Planner<'_> {
             outbound && has_table && switch.outbound_enforcement_cap(),
         );
         if directions != Enforcement::Off {
-            if possible == (false, false) {
-                self.report(guard, || {
-                    "cannot enforce partitions, so its host is trusted to keep to them; turn partition \
-                     enforcement off to accept that"
+            if possible == (false, false) && self.lax_switches.insert(guard.node) {
+                self.report(guard.node.port(PortNumber::MANAGEMENT), || {
+                    "cannot enforce partitions, so the switch's hosts are trusted to keep to them; turn \
+                     partition enforcement off to accept that"
                         .to_owned()
                 });
             }
@@ -159,7 +161,6 @@ impl Planner<'_> {
         let fabric = self.fabric;
         let open = PKey::DEFAULT.full();
         let mut isolated = None;
-        let mut count = 0;
         for (id, _, port) in end_ports(fabric) {
             let Some(present) = port.pkeys.as_deref() else { continue };
             // No early exit, so that it compiles to vector instructions: this runs on every port at each event.
@@ -168,7 +169,6 @@ impl Planner<'_> {
             });
             if has_other {
                 isolated = isolated.or(Some(id));
-                count += 1;
             }
             if fabric.local == Some(id) || !(has_open || has_other) {
                 self.add_default_key(id);
@@ -180,10 +180,9 @@ impl Planner<'_> {
         }
         if let Some(example) = isolated {
             self.report(example, || {
-                format!(
-                    "is one of {count} ports with partitions that Weft was not told of; they are left alone, \
-                     and new hosts get none, until a partitions file is applied"
-                )
+                "has partitions that Weft was not told of; all such are left alone, and new hosts get none, \
+                 until a partitions file is applied"
+                    .to_owned()
             });
         }
     }

@@ -120,6 +120,12 @@ fn what_does_not_fit_is_reported_and_enforcement_stays_on() {
 }
 
 #[test]
+fn a_switch_that_cannot_enforce_is_reported_once() {
+    let problems = Bench::new(0).apply(&file([(RED, vec![])])).problems;
+    assert!(matches!(&problems[..], [one] if one.message.contains("cannot enforce")), "{problems:?}");
+}
+
+#[test]
 fn a_new_master_makes_itself_a_full_member_first_whatever_the_file_says() {
     let mut bench = Bench::new(32);
     let policy = file([(PKey::DEFAULT, vec![Member::new(Selector::All, Membership::Limited)])]);
@@ -146,7 +152,7 @@ fn with_no_policy_tenants_are_left_alone_but_the_master_can_serve() {
     assert_eq!(bench.keys(bench.hosts[1]), [0x7FFF, 0x8010]);
     assert_eq!([bench.keys(bench.hosts[2]), bench.keys(bench.guards[2])], [[0xFFFF, 0x8010]; 2]);
     assert!(change.enforce.is_empty());
-    assert!(change.problems[0].message.contains("one of 3 ports with partitions that Weft was not told of"));
+    assert!(change.problems[0].message.contains("has partitions that Weft was not told of"));
 }
 
 #[test]
