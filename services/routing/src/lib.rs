@@ -78,7 +78,6 @@ pub struct Summary {
     pub reason: String,
     /// The engines that were asked for first and gave nothing usable.
     pub failures: Vec<EngineFailure>,
-    pub repaired_entries: usize,
     /// Only ever true where the policy allows it.
     pub credit_loop: bool,
 }
@@ -89,7 +88,7 @@ impl Summary {
         if self.engine.is_some() || previous.engine.is_none() {
             return self;
         }
-        Self { repaired_entries: self.repaired_entries, credit_loop: self.credit_loop, ..previous.clone() }
+        Self { credit_loop: self.credit_loop, ..previous.clone() }
     }
 }
 

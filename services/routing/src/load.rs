@@ -43,6 +43,11 @@ impl Loads {
         self.paths[channel as usize] += u64::from(count);
     }
 
+    #[inline]
+    pub fn remove_paths(&mut self, channel: u32, count: u32) {
+        self.paths[channel as usize] -= u64::from(count);
+    }
+
     /// Returns what the column's flows cost, before they were added.
     pub fn add(&mut self, network: &Network, column: &mut Column) -> u64 {
         let mut total = 0;
@@ -57,7 +62,7 @@ impl Loads {
     pub fn remove(&mut self, network: &Network, column: &mut Column) -> u64 {
         let mut total = 0;
         column.carry(network, |Step { channel, .. }, _, hosts| {
-            self.paths[channel as usize] -= u64::from(hosts);
+            self.remove_paths(channel, hosts);
             total += self.cost(channel) * u64::from(hosts);
         });
         total

@@ -41,14 +41,11 @@ impl<'a> Tables<'a> {
         self.rows[switch as usize][usize::from(lid.0)]
     }
 
-    /// Whether that was a change.
     #[inline]
-    pub fn set(&mut self, switch: u32, lid: Lid, port: u8) -> bool {
-        let differs = self.get(switch, lid) != port;
-        if differs {
+    pub fn set(&mut self, switch: u32, lid: Lid, port: u8) {
+        if self.get(switch, lid) != port {
             self.rows[switch as usize].to_mut()[usize::from(lid.0)] = port;
         }
-        differs
     }
 
     /// The switch of `target`, if that hands it its packets.
@@ -56,10 +53,11 @@ impl<'a> Tables<'a> {
         (self.get(target.home, target.lid) == target.port.0).then_some(target.home)
     }
 
-    /// Takes the routes to `target`, and counts the changes.
-    pub fn store(&mut self, graph: &Graph, target: &Target, steps: &[Step]) -> usize {
-        let entries = entries_for(graph, target, steps).zip(0..);
-        entries.filter(|&(entry, switch)| self.set(switch, target.lid, entry)).count()
+    /// Takes the routes to `target`.
+    pub fn store(&mut self, graph: &Graph, target: &Target, steps: &[Step]) {
+        for (entry, switch) in entries_for(graph, target, steps).zip(0..) {
+            self.set(switch, target.lid, entry);
+        }
     }
 
     /// Takes all of `batch`, touching each table once, and empties it.

@@ -50,11 +50,15 @@ impl<'a> Mender<'a> {
         true
     }
 
-    /// Works outwards from the destination. Each route adds its load at once, so that the next goes elsewhere.
+    /// Works outwards from the destination. Each route adds its load at once, so that the next goes elsewhere. A
+    /// new exit also books the load that will follow it, or all switches without hosts would take the same one.
     fn reconnect(&mut self, target: &Target, column: &mut Column, lost: &mut Vec<u32>, checked: bool) {
         let graph = &self.network.graph;
         let mut furthest = column.order.iter().filter_map(|&switch| column.hops(switch)).max().unwrap_or(0);
         let (mut hops, mut exits) = (0, Vec::new());
+        let is_weighed = target.kind == Kind::Host && !lost.is_empty();
+        let followers = is_weighed.then(|| self.followers(column, lost, furthest));
+        let mut booked = Vec::new();
         while hops <= furthest && !lost.is_empty() {
             lost.retain(|&switch| {
                 let is_next = |&exit: &u32| column.hops(graph.channel(exit).to) == Some(hops);
@@ -70,16 +74,47 @@ impl<'a> Mender<'a> {
                         exits.iter().map(|&(_, exit)| exit).find(|&exit| !checked || self.hold(column, exit));
                 }
                 let Some(exit) = chosen else { return true };
+                let is_new = exit != column.exit(switch);
                 column.attach(switch, graph.step(exit));
                 furthest = furthest.max(hops + 1);
-                if target.kind == Kind::Host {
-                    let hosts = self.network.hosts(switch);
-                    column.path(switch).for_each(|channel| self.loads.add_paths(channel, hosts));
+                if let Some(followers) = &followers {
+                    let following = if is_new { followers[switch as usize] } else { 0 };
+                    for channel in column.path(switch) {
+                        self.loads.add_paths(channel, self.network.hosts(switch) + following);
+                        booked.extend((following > 0).then_some((channel, following)));
+                    }
                 }
                 false
             });
             hops += 1;
         }
+        booked.into_iter().for_each(|(channel, count)| self.loads.remove_paths(channel, count));
+    }
+
+    /// By lost switch: the hosts of other switches whose present exits lead to it, and stay among their shortest ways.
+    fn followers(&self, column: &Column, lost: &[u32], mut furthest: u32) -> Vec<u32> {
+        let graph = &self.network.graph;
+        let mut distances: Vec<Option<u32>> = graph.switches().map(|switch| column.hops(switch)).collect();
+        let (mut lost, mut keepers, mut hops) = (lost.to_vec(), Vec::new(), 0);
+        while hops <= furthest && !lost.is_empty() {
+            lost.retain(|&switch| {
+                let is_next = |to: u32| distances.get(to as usize) == Some(&Some(hops));
+                let next = column.steps[switch as usize].to;
+                if is_next(next) {
+                    keepers.push((switch, next));
+                } else if !graph.links(switch).iter().any(|link| is_next(link.to)) {
+                    return true;
+                }
+                (distances[switch as usize], furthest) = (Some(hops + 1), furthest.max(hops + 1));
+                false
+            });
+            hops += 1;
+        }
+        let mut followers = vec![0; graph.len()];
+        for &(switch, next) in keepers.iter().rev() {
+            followers[next as usize] += followers[switch as usize] + self.network.hosts(switch);
+        }
+        followers
     }
 
     /// Squares, so that the busiest link on the way counts most.

@@ -52,7 +52,8 @@ fn mended(network: &Network, tolerant: bool) -> Result<Routing, Option<&'static 
     if order.is_err() && !tolerant {
         return Err(Some("the former tables had a credit loop"));
     }
-    let reason = "the tables in the switches were kept".to_owned();
+    let verb = if survey.broken.is_empty() { "kept" } else { "repaired" };
+    let reason = format!("the tables in the switches were {verb}");
     let mut summary = Summary { reason, credit_loop: order.is_err(), ..Summary::default() };
     if !survey.broken.is_empty() {
         let mut broken: Vec<Target> = survey.broken.iter().map(|&(target, _)| target).collect();
@@ -78,7 +79,7 @@ fn mended(network: &Network, tolerant: bool) -> Result<Routing, Option<&'static 
             if !mender.mend(target, &mut column) {
                 return Err(Some("no repair was free of credit loops"));
             }
-            summary.repaired_entries += tables.store(graph, target, &column.steps);
+            tables.store(graph, target, &column.steps);
         }
         // Routes that arrived before are unchanged, so the first survey still holds for them.
         let mut check = Survey::of(network, &tables, &broken);

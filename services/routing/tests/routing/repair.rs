@@ -78,6 +78,16 @@ fn a_lost_uplink_is_spread_over_the_others_and_the_balance_returns_with_it() {
 }
 
 #[test]
+fn a_lost_link_to_a_core_is_spread_over_the_other_cores() {
+    let mut scene = routed("tree3-432");
+    scene.fabric.disconnect(scene.port_towards(scene.named("spine-0"), scene.named("core-0")));
+    assert_eq!(scene.repair().0.summary.engine, None);
+    // Each core carried 396 pairs to the spine, which come from other pods 36 at a time.
+    let busiest = scene.analyse().links[0].paths;
+    assert!(busiest <= 396 + 3 * 36, "{busiest}");
+}
+
+#[test]
 fn a_hosts_reboot_writes_nothing() {
     let mut scene = routed("tree-32");
     let port = scene.named("host-31").port(PortNumber(1));
