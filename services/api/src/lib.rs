@@ -23,6 +23,8 @@ mod json;
 
 pub use client::Client;
 pub use connection::{Bearer, ConnectError, Connection, Connector};
+/// The versions whose types appear in this crate's signatures.
+pub use {prost_types, tonic};
 
 /// The messages, clients and servers of the package `weft.v1`. Messages serialize as `weft --json` prints them.
 pub mod v1 {

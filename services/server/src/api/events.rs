@@ -11,7 +11,7 @@ use weft_manager::events::{self, EventKind, EventPage};
 
 use super::error::no_master;
 use super::service::{Replies, Reply, Service, reply};
-use super::{names, outcome};
+use super::{names, outcome, workers};
 
 #[tonic::async_trait]
 impl EventService for Service {
@@ -76,7 +76,10 @@ fn show(event: &events::Event) -> Event {
             smps,
             writes,
         }),
-        EventKind::Mastership { role } => Detail::Mastership(MastershipEvent { role: role.clone() }),
+        EventKind::Mastership { role } => {
+            let role = weft_manager::Role::named(role).map(workers::role).unwrap_or_default();
+            Detail::Mastership(MastershipEvent { role: role.into() })
+        }
         EventKind::Change { caller } => Detail::Change(ChangeEvent { caller: printable(caller) }),
         &EventKind::Problem { kind, ref port, resolved } => Detail::Problem(ProblemEvent {
             kind: outcome::problem_kind(kind).into(),

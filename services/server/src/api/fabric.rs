@@ -44,7 +44,7 @@ fn whole_switch(subnet: &Subnet, key: PortKey) -> tonic::Status {
 #[tonic::async_trait]
 impl FabricService for Service {
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<ListNodesResponse> {
-        let (request, subnet) = (request.into_inner(), self.subnet());
+        let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
         let wanted =
             subnet.fabric().nodes().filter(|(_, node)| [0, show::kind(node).into()].contains(&request.kind));
         let (nodes, next_page_token) = Page::new(request.page_size, &request.page_token)?
@@ -53,19 +53,19 @@ impl FabricService for Service {
     }
 
     async fn get_node(&self, request: Request<GetNodeRequest>) -> Reply<GetNodeResponse> {
-        let subnet = self.subnet();
+        let subnet = self.subnet_in_turn().await;
         let id = names::node(&subnet, &request.get_ref().name).map_err(failed)?;
         reply(GetNodeResponse { node: Some(show::node(&subnet, id)) })
     }
 
     async fn list_ports(&self, request: Request<ListPortsRequest>) -> Reply<ListPortsResponse> {
-        let (request, subnet) = (request.into_inner(), self.subnet());
+        let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
         let fabric = subnet.fabric();
         let parent = match request.parent.as_str() {
             "" | "nodes/-" => None,
             name => Some(fabric.node(names::node(&subnet, name).map_err(failed)?).guid()),
         };
-        let keys: Box<dyn Iterator<Item = PortKey>> = match request.configured_only {
+        let keys: Box<dyn Iterator<Item = PortKey>> = match request.with_settings_only {
             true => Box::new(subnet.policy.ports.keys().copied()),
             false => Box::new(fabric.ports().map(|(id, _)| fabric.key(id))),
         };
@@ -79,7 +79,7 @@ impl FabricService for Service {
     }
 
     async fn get_port(&self, request: Request<GetPortRequest>) -> Reply<GetPortResponse> {
-        let subnet = self.subnet();
+        let subnet = self.subnet_in_turn().await;
         let key = port_key(&subnet, &request.get_ref().name).map_err(failed)?;
         reply(GetPortResponse { port: Some(show::port(&subnet, key)) })
     }
@@ -129,7 +129,7 @@ impl FabricService for Service {
     }
 
     async fn list_links(&self, request: Request<ListLinksRequest>) -> Reply<ListLinksResponse> {
-        let (request, subnet) = (request.into_inner(), self.subnet());
+        let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
         let cables = subnet.fabric().links().map(|ends| (order(subnet.fabric().key(ends.0)), ends));
         let (links, next_page_token) = Page::new(request.page_size, &request.page_token)?
             .fill(cables, |(one, other)| show::link(&subnet, one, other));
@@ -142,7 +142,7 @@ impl FabricService for Service {
         &self,
         request: Request<ExportTopologyRequest>,
     ) -> Reply<Self::ExportTopologyStream> {
-        let subnet = self.subnet();
+        let subnet = self.subnet_in_turn().await;
         let text = match TopologyFormat::try_from(request.get_ref().format) {
             Ok(TopologyFormat::Unspecified | TopologyFormat::Ibnetdiscover) => {
                 export::ibnetdiscover(subnet.fabric())
@@ -162,7 +162,7 @@ impl FabricService for Service {
     }
 
     async fn trace_route(&self, request: Request<TraceRouteRequest>) -> Reply<TraceRouteResponse> {
-        let (request, subnet) = (request.into_inner(), self.subnet());
+        let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
         let fabric = subnet.fabric();
         let source = fabric.end_port_of(names::port(&subnet, &request.source).map_err(failed)?);
         let target = names::port(&subnet, &request.destination).map_err(failed)?;

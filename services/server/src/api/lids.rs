@@ -48,7 +48,7 @@ impl LidService for Service {
         &self,
         request: Request<ListLidAssignmentsRequest>,
     ) -> Reply<ListLidAssignmentsResponse> {
-        let (request, snapshot) = (request.into_inner(), self.manager.snapshot());
+        let (request, snapshot) = (request.into_inner(), self.snapshot_in_turn().await);
         // A pin for a port that was never seen is not in the map yet.
         let mut all = weft_fabric::LidMap::clone(&snapshot.lids);
         for (&guid, &lid) in &snapshot.subnet.policy.pinned_lids {
@@ -74,13 +74,17 @@ impl LidService for Service {
                 .ok_or_else(|| invalid("lid", format_args!("{lid} is not a unicast LID; use 1 to 49151")))?,
         };
         let subnet = &snapshot.subnet;
-        let active = subnet
-            .port_by_guid(guid)
-            .filter(|&port| subnet.fabric().port(port).state() == Some(PortState::ACTIVE));
-        if let Some(port) = active.filter(|_| held != Some(lid) && !request.force && !request.validate_only) {
+        let fabric = subnet.fabric();
+        // The port itself moves, and so does whichever holds the LID now.
+        let moved = [subnet.port_by_guid(guid), subnet.port_by_lid(lid)].into_iter().flatten();
+        let active = moved
+            .filter(|_| held != Some(lid))
+            .find(|&port| fabric.port(port).state() == Some(PortState::ACTIVE));
+        if let Some(port) = active.filter(|_| !request.force && !request.validate_only) {
             return Err(failed(OperationError::Refused(format!(
-                "{} is active under another LID, and renumbering it breaks its connections; force it if that is meant",
-                subnet.fabric().describe(port)
+                "{} is active under LID {}, and renumbering it breaks its connections; force it if that is meant",
+                fabric.describe(port),
+                subnet.lid(port).unwrap_or(Lid::NONE)
             ))));
         }
         let summary = format!("pin {guid} to LID {lid}");
@@ -102,6 +106,6 @@ impl LidService for Service {
     }
 
     async fn export_lids(&self, _: Request<ExportLidsRequest>) -> Reply<ExportLidsResponse> {
-        reply(ExportLidsResponse { guid2lid: opensm::guid2lid::write(&self.manager.snapshot().lids) })
+        reply(ExportLidsResponse { guid2lid: opensm::guid2lid::write(&self.snapshot_in_turn().await.lids) })
     }
 }

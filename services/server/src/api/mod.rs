@@ -1,6 +1,6 @@
 //! The public API: the services of `weft.v1` over a manager, with health and reflection.
 
-mod error;
+pub(crate) mod error;
 mod events;
 mod fabric;
 mod forward;
@@ -103,7 +103,7 @@ fn services(manager: Manager, credentials: Credentials) -> axum::Router {
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let log_id = format!("{}-{:x}", manager.status().name, started.as_micros());
     let forwarder = Forwarder::new(manager.clone(), credentials);
-    let service = Service { manager, log_id };
+    let service = Service { manager, log_id, turns: Default::default() };
     let subnet = v1::subnet_service_server::SubnetServiceServer::new(service.clone());
     let layers = ServiceBuilder::new()
         .layer(HandleErrorLayer::new(past_a_limit))

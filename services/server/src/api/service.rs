@@ -1,12 +1,13 @@
 //! What every service shares.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::stream::BoxStream;
 use tonic::{Request, Response, Status};
 use weft_api::v1;
 use weft_fabric::{Policy, Subnet};
-use weft_manager::{Change, Manager, OperationError};
+use weft_manager::{Change, Manager, OperationError, Snapshot};
 
 use super::error::failed;
 use super::outcome;
@@ -18,15 +19,33 @@ pub type Replies<T> = BoxStream<'static, Result<T, Status>>;
 /// The most that one message of a long text or file holds.
 pub const PIECE_BYTES: usize = 1 << 20;
 
+/// While a sweep runs, one costly read starts in this time.
+const PACE_DURING_SWEEPS: Duration = Duration::from_millis(25);
+
 /// Implements each gRPC service over the manager.
 #[derive(Clone)]
 pub struct Service {
     pub manager: Manager,
     /// Tells this process's event log from any other.
     pub log_id: String,
+    pub turns: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Service {
+    /// For a read whose cost grows with the fabric. Such reads queue here and not in the runtime, where probes and
+    /// health checks would wait behind them all, and they leave the processors to a sweep.
+    pub async fn snapshot_in_turn(&self) -> Arc<Snapshot> {
+        let _turn = self.turns.lock().await;
+        let mut progress = self.manager.progress();
+        tokio::time::timeout(PACE_DURING_SWEEPS, progress.wait_for(Option::is_none)).await.map(drop).ok();
+        tokio::task::yield_now().await;
+        self.manager.snapshot()
+    }
+
+    pub async fn subnet_in_turn(&self) -> Arc<Subnet> {
+        self.snapshot_in_turn().await.subnet.clone()
+    }
+
     pub fn subnet(&self) -> Arc<Subnet> {
         self.manager.snapshot().subnet.clone()
     }

@@ -17,6 +17,17 @@ use super::{outcome, show};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
+/// The store passes over fields that it does not know. Here that would drop a setting in silence.
+fn parse_policy(json: &str) -> Result<Policy, String> {
+    let (mut parser, mut unknown) = (serde_json::Deserializer::from_str(json), None);
+    let parsed = serde_ignored::deserialize(&mut parser, |path| unknown = Some(path.to_string()));
+    // The parser's own message may quote a key.
+    let policy = parsed
+        .and_then(|policy| parser.end().map(|()| policy))
+        .map_err(|error| format!("is wrong at line {}, column {}", error.line(), error.column()))?;
+    unknown.map_or(Ok(policy), |path| Err(format!("has the unknown field {path:?}")))
+}
+
 impl Service {
     async fn set_paused(&self, change: Change, paused: bool) -> Result<weft_api::v1::Change, Status> {
         let summary = format!("{} writes to the fabric", if paused { "pause" } else { "resume" });
@@ -73,10 +84,9 @@ impl SubnetService for Service {
 
     async fn apply_policy(&self, request: Request<ApplyPolicyRequest>) -> Reply<ApplyPolicyResponse> {
         let (request, change) = asked(request);
-        // The parser's own message may quote a key.
-        let given: Policy = serde_json::from_str(&request.policy_json).map_err(|error| {
-            let (line, column) = (error.line(), error.column());
-            invalid("policy_json", format_args!("the policy is wrong at line {line}, column {column}; send it with this server's version of `weft apply`"))
+        let given = parse_policy(&request.policy_json).map_err(|cause| {
+            let remedy = "send it with this server's version of `weft apply`";
+            invalid("policy_json", format_args!("the policy {cause}; {remedy}"))
         })?;
         let stored = self.subnet().policy.clone();
         let summary =

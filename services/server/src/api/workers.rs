@@ -1,20 +1,21 @@
 //! Status, members, failover and backup.
 
 use futures::StreamExt;
-use tonic::Request;
+use tonic::{Code, Request, Status};
 use weft_api::v1::worker_service_server::WorkerService;
 use weft_api::v1::*;
 use weft_mad::printable;
 use weft_manager::Successor;
 use weft_manager::events::EventKind;
+use weft_store::Stored;
 
-use super::error::failed;
+use super::error::{failed, status};
 use super::outcome;
 use super::service::{PIECE_BYTES, Replies, Reply, Service, asked, reply};
 
 const PROBLEMS_IN_STATUS: usize = 20;
 
-fn role(role: weft_manager::Role) -> Role {
+pub fn role(role: weft_manager::Role) -> Role {
     match role {
         weft_manager::Role::Offline => Role::Offline,
         weft_manager::Role::Standby => Role::Standby,
@@ -44,6 +45,23 @@ fn routing(summary: &weft_routing::Summary) -> Routing {
     }
 }
 
+impl Service {
+    fn remembered(&self) -> Result<Stored, Status> {
+        let snapshot = self.manager.snapshot();
+        if snapshot.lids.is_empty() {
+            let message = "this worker has not seen the subnet since it started; ask the last master, or use an \
+                           earlier backup";
+            return Err(status(Code::FailedPrecondition, "NOTHING_REMEMBERED", message));
+        }
+        Ok(Stored {
+            lids: (*snapshot.lids).clone(),
+            policy: Some((*snapshot.subnet.policy).clone()),
+            registry: self.manager.registry(),
+            adopt_live_lids: true,
+        })
+    }
+}
+
 #[tonic::async_trait]
 impl WorkerService for Service {
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
@@ -57,7 +75,7 @@ impl WorkerService for Service {
                 priority: info.priority().0.into(),
             }
         });
-        let status = Status {
+        let status = WorkerStatus {
             name: own.name,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             role: role(own.role).into(),
@@ -123,10 +141,14 @@ impl WorkerService for Service {
     type BackUpStateStream = Replies<BackUpStateResponse>;
 
     async fn back_up_state(&self, request: Request<BackUpStateRequest>) -> Reply<Self::BackUpStateStream> {
-        let stored = weft_store::load(self.manager.store().as_ref()).await;
-        let stored = stored
-            .map_err(|error| super::error::status(tonic::Code::Unavailable, "STORE_UNAVAILABLE", error))?;
-        tracing::info!(caller = asked(request).1.caller, "backed up the stored state");
+        let (request, change) = asked(request);
+        let stored = if request.from_memory {
+            self.remembered()?
+        } else {
+            let stored = weft_store::load(self.manager.store().as_ref()).await;
+            stored.map_err(|error| status(Code::Unavailable, "STORE_UNAVAILABLE", error))?
+        };
+        tracing::info!(caller = change.caller, "backed up the stored state");
         let file = weft_store::backup::format(&stored);
         let pieces: Vec<_> =
             file.chunks(PIECE_BYTES).map(|chunk| BackUpStateResponse { chunk: chunk.into() }).collect();

@@ -19,6 +19,7 @@ use weft_mad::printable;
 
 use super::access::Access;
 use super::{Caller, Role, tls};
+use crate::api::error::status;
 
 /// The role that a request needs; `None` admits anyone.
 pub type Rule = fn(&Method, &str) -> Option<Role>;
@@ -97,7 +98,7 @@ impl Guard {
                 next.run(request).instrument(span.clone()).await
             }
             Err(status) => {
-                tracing::debug!(parent: &span, from = remote_address(&request), "refused: {}", status.message());
+                tracing::info!(parent: &span, from = remote_address(&request), "refused a call: {}", status.message());
                 guard.refuse(status)
             }
         };
@@ -112,7 +113,7 @@ impl Guard {
         if caller.role < needed {
             let message =
                 format!("{caller} is a reader, and this call needs an admin's token or certificate");
-            return Err(Status::permission_denied(message));
+            return Err(status(Code::PermissionDenied, "NEEDS_ADMIN", message));
         }
         // The forwarder's own name stays in the record, so that no admin can pass for another.
         if let Some(origin) = request.headers().get(Caller::FORWARDED).and_then(|name| name.to_str().ok()) {
@@ -126,7 +127,8 @@ impl Guard {
             return Ok(Caller { name: format!("anonymous@{}", remote_address(request)), role: Role::Admin });
         };
         let access = access.load();
-        let found = match request.headers().get(AUTHORIZATION) {
+        // With a certificate, the bare-metal manager still sends the header, empty.
+        let found = match request.headers().get(AUTHORIZATION).filter(|header| !header.is_empty()) {
             Some(header) => by_header(&access, header).ok_or("the token is not in the server's access file"),
             None => {
                 let chain = tls_connection(request).and_then(TlsConnectInfo::peer_certs);
@@ -139,7 +141,7 @@ impl Guard {
                 }
             }
         };
-        found.cloned().map_err(Status::unauthenticated)
+        found.cloned().map_err(|cause| status(Code::Unauthenticated, "UNKNOWN_CALLER", cause))
     }
 
     fn refuse(&self, status: Status) -> Response {

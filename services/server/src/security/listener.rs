@@ -148,7 +148,12 @@ fn handshakes(
         .map(move |stream| timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config.load_full()).accept(stream)))
         .buffer_unordered(HANDSHAKES)
         .filter_map(|outcome| {
-            let logged = |error: &std::io::Error| tracing::debug!("a TLS handshake failed: {error}");
+            // A load balancer's probe hangs up without a word, which is no news.
+            let logged = |error: &std::io::Error| {
+                if error.kind() == std::io::ErrorKind::InvalidData {
+                    tracing::info!("refused a TLS handshake: {error}");
+                }
+            };
             std::future::ready(outcome.ok().and_then(|shaken| shaken.inspect_err(logged).ok()))
         })
 }

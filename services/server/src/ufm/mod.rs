@@ -4,12 +4,14 @@ mod shapes;
 
 use std::collections::BTreeMap;
 
+use axum::body::Bytes;
 use axum::extract::rejection::JsonRejection;
-use axum::extract::{DefaultBodyLimit, FromRequestParts, Path, Query};
+use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Query, Request};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Extension, Json, Router};
 use http::{Method, StatusCode};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tonic::service::Routes;
 use tonic::{Code, Status};
@@ -52,7 +54,6 @@ pub fn rule(method: &Method, path: &str) -> Option<Role> {
 struct Refusal(StatusCode, String);
 
 type Answer<T> = Result<Json<T>, Refusal>;
-type Body<T> = Result<Json<T>, JsonRejection>;
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
@@ -75,17 +76,31 @@ impl From<Status> for Refusal {
     }
 }
 
-impl From<JsonRejection> for Refusal {
-    fn from(rejection: JsonRejection) -> Self {
-        match rejection.status() {
-            code @ StatusCode::PAYLOAD_TOO_LARGE => Self(
-                code,
-                format!(
-                    "the body is over the limit of {LARGEST_BODY_MEBIBYTES} MiB; send fewer GUIDs at once"
-                ),
-            ),
-            code => Self(code, format!("{:.500}", rejection.body_text())),
+/// JSON, whatever its content type says.
+struct Body<T>(T);
+
+impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Refusal> {
+        // Any web page can have a browser post text, with the password that it remembers or to loopback.
+        if request.headers().contains_key(http::header::ORIGIN) {
+            return Err(Refusal(StatusCode::FORBIDDEN, "a web page may not change partitions".into()));
         }
+        let bytes =
+            Bytes::from_request(request, state).await.map_err(|rejection| match rejection.status() {
+                code @ StatusCode::PAYLOAD_TOO_LARGE => Refusal(
+                    code,
+                    format!(
+                        "the body is over the limit of {LARGEST_BODY_MEBIBYTES} MiB; send fewer GUIDs at once"
+                    ),
+                ),
+                code => Refusal(code, rejection.body_text()),
+            })?;
+        let wrong = |rejection| {
+            Refusal(StatusCode::BAD_REQUEST, format!("{:.500}", JsonRejection::body_text(&rejection)))
+        };
+        Json::from_bytes(&bytes).map(|Json(body)| Self(body)).map_err(wrong)
     }
 }
 
@@ -117,6 +132,13 @@ impl Inner {
 
     fn partitions(&self) -> PartitionServiceClient<Routes> {
         PartitionServiceClient::new(self.services.clone())
+    }
+
+    async fn partition(&self, name: String) -> Result<Option<v1::Partition>, Status> {
+        match self.partitions().get_partition(self.request(v1::GetPartitionRequest { name })).await {
+            Err(status) if status.code() == Code::NotFound => Ok(None),
+            found => Ok(found?.into_inner().partition),
+        }
     }
 }
 
@@ -153,27 +175,29 @@ async fn list(inner: Inner, Query(detail): Query<Detail>) -> Answer<BTreeMap<Str
     }
 }
 
-async fn partition(
-    inner: Inner,
-    Path(name): Path<String>,
-    Query(detail): Query<Detail>,
-) -> Answer<PartitionView> {
-    let found = inner.partitions().get_partition(inner.request(v1::GetPartitionRequest { name })).await?;
-    Ok(Json(PartitionView::new(found.into_inner().partition.unwrap_or_default(), detail)))
+/// UFM answers `{}` for a partition that does not exist. The bare-metal manager takes a 404 for a failure.
+async fn partition(inner: Inner, Path(name): Path<String>, Query(detail): Query<Detail>) -> Answer<Value> {
+    let found = inner.partition(name).await?;
+    Ok(Json(found.map_or_else(|| json!({}), |partition| json!(PartitionView::new(partition, detail)))))
 }
 
-async fn bind(inner: Inner, body: Body<Binding>) -> Answer<Value> {
-    inner.partitions().add_members(inner.request(body?.0.into())).await?;
+async fn bind(inner: Inner, Body(binding): Body<Binding>) -> Answer<Value> {
+    inner.partitions().add_members(inner.request(binding.into())).await?;
     Ok(Json(json!({})))
 }
 
-async fn unbind(inner: Inner, body: Body<Unbinding>) -> Answer<Value> {
-    inner.partitions().remove_members(inner.request(body?.0.into())).await?;
+/// UFM has a partition go with its last member, and the bare-metal manager waits for that. One that an operator
+/// made stays, with its settings.
+async fn unbind(inner: Inner, Body(unbinding): Body<Unbinding>) -> Answer<Value> {
+    let mut request = v1::RemoveMembersRequest::from(unbinding);
+    let found = inner.partition(request.name.clone()).await?;
+    request.delete_if_empty = found.is_some_and(|found| found.display_name.starts_with(shapes::NAME_PREFIX));
+    inner.partitions().remove_members(inner.request(request)).await?;
     Ok(Json(json!({})))
 }
 
-async fn set_qos(inner: Inner, body: Body<QosUpdate>) -> Answer<Value> {
-    inner.partitions().update_partition(inner.request(body?.0.into())).await?;
+async fn set_qos(inner: Inner, Body(update): Body<QosUpdate>) -> Answer<Value> {
+    inner.partitions().update_partition(inner.request(update.into())).await?;
     Ok(Json(json!({})))
 }
 

@@ -4,6 +4,9 @@ use prost_types::FieldMask;
 use serde::{Deserialize, Serialize};
 use weft_api::v1;
 
+/// How UFM names the partitions that these calls create.
+pub const NAME_PREFIX: &str = "api_pkey_";
+
 /// UFM writes GUIDs as 16 bare digits.
 fn bare(guid: &str) -> &str {
     guid.trim_start_matches("0x")
@@ -55,7 +58,7 @@ impl From<Binding> for v1::AddMembersRequest {
             membership: membership.into(),
             index0: binding.index0,
         };
-        let display_name = format!("api_pkey_{}", short_key(&binding.pkey.to_ascii_lowercase()));
+        let display_name = format!("{NAME_PREFIX}{}", short_key(&binding.pkey.to_ascii_lowercase()));
         Self {
             members: binding.guids.iter().map(member).collect(),
             create_as: Some(v1::Partition {

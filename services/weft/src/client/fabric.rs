@@ -90,7 +90,7 @@ impl Command {
                 let request = v1::ListPortsRequest {
                     parent: node.unwrap_or_default(),
                     node_kind: kind.map_or(0, |kind| kind as i32),
-                    configured_only: configured,
+                    with_settings_only: configured,
                     ..Default::default()
                 };
                 global.show(&all_pages!(client.fabric(), list_ports(request).ports), |found| ports(found))

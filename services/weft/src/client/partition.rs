@@ -204,6 +204,7 @@ impl Command {
                     name: target.pkey.clone(),
                     ports,
                     allow_missing: false,
+                    delete_if_empty: false,
                     validate_only,
                     wait,
                 };
@@ -221,7 +222,7 @@ const HEADINGS: [&str; 8] = ["P_Key", "Name", "Source", "IPoIB", "MTU", "Rate", 
 
 fn row(partition: &v1::Partition) -> [String; 8] {
     let qos = partition.qos.unwrap_or_default();
-    let source = match (partition.configured, partition.managed) {
+    let source = match (partition.policy_defined, partition.api_defined) {
         (true, true) => "policy and API",
         (true, false) => "policy",
         (false, _) => "API",

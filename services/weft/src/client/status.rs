@@ -76,7 +76,7 @@ impl Command {
     }
 }
 
-async fn fetch(global: &Global) -> anyhow::Result<v1::Status> {
+async fn fetch(global: &Global) -> anyhow::Result<v1::WorkerStatus> {
     let mut workers = connect(global).await?.workers();
     let answer = tokio::time::timeout(ANSWER_TIMEOUT, workers.get_status(v1::GetStatusRequest {})).await;
     let answer =
@@ -84,7 +84,7 @@ async fn fetch(global: &Global) -> anyhow::Result<v1::Status> {
     Ok(answer?.into_inner().status.unwrap_or_default())
 }
 
-async fn settled(global: &Global, patience: humantime::Duration) -> anyhow::Result<v1::Status> {
+async fn settled(global: &Global, patience: humantime::Duration) -> anyhow::Result<v1::WorkerStatus> {
     let (start, meter, mut has_warned) = (Instant::now(), Meter::new(), false);
     loop {
         let obstacle = match fetch(global).await {
@@ -114,7 +114,7 @@ async fn settled(global: &Global, patience: humantime::Duration) -> anyhow::Resu
     }
 }
 
-fn describe(status: &v1::Status) -> String {
+fn describe(status: &v1::WorkerStatus) -> String {
     let counts = status.fabric.unwrap_or_default();
     let leader = status
         .leader
@@ -152,7 +152,7 @@ fn describe(status: &v1::Status) -> String {
     fields(lines.into_iter().chain(notes))
 }
 
-fn state(status: &v1::Status) -> String {
+fn state(status: &v1::WorkerStatus) -> String {
     match &status.progress {
         _ if status.paused => "paused; `weft resume` allows writes again".to_owned(),
         None if status.leader.is_none() => "no worker leads; what follows may be out of date".to_owned(),

@@ -114,7 +114,12 @@ pub fn add(policy: &mut Policy, key: PKey, members: Vec<Member>) -> Edited {
     Ok(())
 }
 
-pub fn remove(policy: &mut Policy, key: PKey, selectors: &BTreeSet<Selector>) -> Edited {
+pub fn remove(
+    policy: &mut Policy,
+    key: PKey,
+    selectors: &BTreeSet<Selector>,
+    delete_if_empty: bool,
+) -> Edited {
     if !exists(policy, key) {
         return Err(missing(key));
     }
@@ -127,7 +132,12 @@ pub fn remove(policy: &mut Policy, key: PKey, selectors: &BTreeSet<Selector>) ->
     let is_configured = is_configured(policy, key);
     if let Some(layer) = policy.api_partitions.get_mut(&key) {
         layer.members.retain(|member| !selectors.contains(&member.selector));
-        if is_configured && *layer == Partition::default() {
+        let is_spent = if is_configured {
+            *layer == Partition::default()
+        } else {
+            delete_if_empty && layer.members.is_empty()
+        };
+        if is_spent {
             policy.api_partitions.remove(&key);
         }
     }
@@ -171,7 +181,7 @@ mod tests {
         let original = Policy { file_partitions: Some([(RED, filed)].into()), ..Policy::default() };
         let mut policy = original.clone();
         for refused in [
-            remove(&mut policy, RED, &[port(1, Full).selector].into()),
+            remove(&mut policy, RED, &[port(1, Full).selector].into(), false),
             update(&mut policy, RED, vec![Setting::ServiceLevel(3)]),
             delete(&mut policy, RED),
         ] {
@@ -179,7 +189,7 @@ mod tests {
         }
         add(&mut policy, RED, vec![port(2, Full)]).unwrap();
         assert_eq!(policy.partitions()[&RED].members.len(), 2);
-        remove(&mut policy, RED, &[port(2, Full).selector].into()).unwrap();
+        remove(&mut policy, RED, &[port(2, Full).selector].into(), false).unwrap();
         assert_eq!(policy, original);
     }
 }

@@ -134,7 +134,7 @@ pub fn show(policy: &Policy, key: PKey, partition: &Partition) -> v1::Partition 
             service_level: layer::service_level(policy, key).into(),
         }),
         members: members.collect(),
-        configured: layer::is_configured(policy, key),
-        managed: policy.api_partitions.contains_key(&key),
+        policy_defined: layer::is_configured(policy, key),
+        api_defined: policy.api_partitions.contains_key(&key),
     }
 }

@@ -47,7 +47,7 @@ impl PartitionService for Service {
         &self,
         request: Request<ListPartitionsRequest>,
     ) -> Reply<ListPartitionsResponse> {
-        let (request, policy) = (request.into_inner(), self.subnet().policy.clone());
+        let (request, policy) = (request.into_inner(), self.subnet_in_turn().await.policy.clone());
         let keyed = policy.partitions().into_iter().map(|entry| (entry.0.0.into(), entry));
         let (partitions, next_page_token) = Page::new(request.page_size, &request.page_token)?
             .fill(keyed, |(key, partition)| messages::show(&policy, key, &partition));
@@ -138,7 +138,7 @@ impl PartitionService for Service {
         let change = Change { summary, dry_run: request.validate_only, wait: request.wait, ..change };
         let edit = move |policy: &mut Policy| match request.allow_missing && !layer::exists(policy, key) {
             true => Ok(()),
-            false => layer::remove(policy, key, &selectors),
+            false => layer::remove(policy, key, &selectors, request.delete_if_empty),
         };
         reply(RemoveMembersResponse { change: Some(self.change_policy(change, edit).await?) })
     }
