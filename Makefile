@@ -19,7 +19,8 @@ demo: build
 	@deploy/demo $(release)
 
 test:
-	@$(need) $(to_build) $(to_simulate) etcd-client curl python3-grpcio python3-protobuf
+	@$(need) $(to_build) $(to_simulate) etcd-client curl python3-grpcio python3-protobuf \
+		graphviz protobuf-compiler-grpc
 	cargo build --locked --workspace --bins --tests
 	@$(tools); need_conda grpcurl grpcurl; cargo test --locked --workspace
 
@@ -33,6 +34,9 @@ lint:
 	cargo fmt --manifest-path tests/fuzz/Cargo.toml --check
 	cargo clippy --manifest-path tests/fuzz/Cargo.toml --no-default-features -- -D warnings
 	shellcheck tests/fuzz/run
+	@. deploy/tools.sh; need_conda ruff ruff; need_conda mypy mypy; cd services/api/examples; set -x; \
+		ruff check --no-cache --line-length 110; ruff format --no-cache --check --line-length 110; \
+		mypy --cache-dir /dev/null --strict --ignore-missing-imports .
 
 test-faults:
 	@$(need) $(to_build)
@@ -51,7 +55,10 @@ package: build
 
 benchmark: build
 	@$(need) $(to_simulate)
+	cargo run --locked --release -p weft-benchmark -- compare
+	cargo run --locked --release -p weft-benchmark -- scale
 	cargo bench --locked -p weft-sa --bench paths
+	cargo bench --locked -p weft-api --bench load
 	@$(tools); cargo bench --locked -p weft-manager --bench joins
 
 fuzz:

@@ -10,6 +10,7 @@ use weft_fabric::{Fabric, Policy, PortKey};
 use weft_mad::{PortGuid, PortNumber, PortState};
 use weft_store::StoreError;
 
+use super::decide::lids;
 use super::decide::links::{self, Renewal};
 use super::plan::links_to_reset;
 use super::wire::Halt;
@@ -125,6 +126,14 @@ impl Sweeper {
             outcome.plan = self.plan(&new, &renewals, false).await;
         } else if !cut_off.is_empty() && !change.force {
             return Err(OperationError::WouldCutOff(cut_off));
+        } else if (new.lmc, new.lmc_on_switches) != (old.lmc, old.lmc_on_switches) && !change.force {
+            let moved = lids::moved(fabric, &lids::decided(fabric, &new, &self.lids, false).0);
+            if moved > 0 {
+                return Err(OperationError::Refused(format!(
+                    "the new LMC gives {moved} running ports another LID, which breaks their connections; \
+                     force the change if that is intended"
+                )));
+            }
         }
         (outcome.plan.cut_off, outcome.plan.links_reset) = (cut_off, links_to_reset(fabric, &renewals).len());
         if change.dry_run || !outcome.changed && !self.is_policy_in_doubt {
@@ -137,6 +146,7 @@ impl Sweeper {
         self.is_policy_in_doubt = false;
         self.wire.transactor.set_m_keys(new.keys.m_key, &new.keys.former_m_keys);
         self.routed.wants_fresh_start |= new.routing != self.policy.routing || new.lmc != self.policy.lmc;
+        self.needs_review |= new.priority != self.policy.priority || new.keys != self.policy.keys;
         self.renewals.extend(renewals);
         (self.policy, self.is_dirty) = (Arc::new(new), true);
         Ok(outcome)

@@ -8,7 +8,7 @@ use weft_fabric::{Fabric, Policy, PortId, PortKey};
 use weft_mad::PhysicalState;
 
 use super::Sweeper;
-use super::apply::tables::partition_problem;
+use super::apply::tables::{QosWrites, partition_problem};
 use super::decide::lids;
 use super::decide::links::{self, Renewal};
 use super::decide::ports::{self, Wishes};
@@ -22,17 +22,13 @@ impl Sweeper {
         afresh: bool,
     ) -> Plan {
         let (fabric, mut plan) = (&self.view.fabric, Plan::default());
-        let mut lids = self.lids.clone();
         let adopt = self.adopts_live_lids || self.stage == super::Stage::Deferring;
-        let allocation = lids::allocation(fabric, policy, &lids, adopt);
-        allocation.apply(Arc::make_mut(&mut lids));
-        for (guid, error) in allocation.errors {
+        let (lids, errors) = lids::decided(fabric, policy, &self.lids, adopt);
+        for (guid, error) in errors {
             let message = format!("cannot address port {guid}: {error}");
             plan.problems.push(Problem { kind: ProblemKind::NoLid, port: None, message });
         }
-        let ports =
-            fabric.end_ports().filter_map(|(_, port)| Some((port.lids()?, lids.get(&port.guid?.into())?)));
-        plan.lids_changed = ports.filter(|(live, wanted)| live.base != wanted.base).count();
+        plan.lids_changed = lids::moved(fabric, &lids);
 
         let keys = pkeys::plan(fabric, policy);
         plan.pkey_blocks = keys.writes.len();
@@ -48,6 +44,13 @@ impl Sweeper {
             plan.port_writes += 1;
             let held = ports::held(fabric.port(port)).unwrap_or_default();
             note(&mut plan, fabric, port, || write.describe(&held));
+        }
+        let QosWrites { mappings, arbitration } = QosWrites::new(fabric, policy);
+        for port in
+            BTreeSet::from_iter(mappings.iter().map(|it| it.0).chain(arbitration.iter().map(|it| it.0)))
+        {
+            plan.port_writes += 1;
+            note(&mut plan, fabric, port, || "gets its SL-to-VL and VL arbitration tables".into());
         }
         for port in links_to_reset(fabric, renewals) {
             plan.links_reset += 1;
@@ -67,7 +70,11 @@ impl Sweeper {
             }
         }
 
-        match self.routing_job(policy, lids, afresh || policy.routing != self.policy.routing).tables.await {
+        match self
+            .routing_job(policy, Arc::new(lids), afresh || policy.routing != self.policy.routing)
+            .tables
+            .await
+        {
             Ok(tables) => plan.linear_blocks = tables.stages.iter().map(Vec::len).sum(),
             Err(error) => {
                 plan.problems.push(Problem {

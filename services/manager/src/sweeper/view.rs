@@ -205,7 +205,9 @@ impl View {
         if fell {
             self.recent.proven.remove(&port);
             self.forget_port_tables(port);
-            if let Some(peer) = self.fabric.port(port).peer {
+            // A fall that the other end has shown already is not counted again.
+            let peer = self.fabric.port(port).peer;
+            if let Some(peer) = peer.filter(|&peer| self.fabric.port(peer).state() > Some(PortState::INIT)) {
                 self.changes.downs.insert(self.fabric.key(port).min(self.fabric.key(peer)));
             }
         }

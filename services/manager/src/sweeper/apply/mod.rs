@@ -37,7 +37,12 @@ impl Sweeper {
         // Routes are computed while ports are written.
         let routing = (!pointing_only).then(|| self.start_routing()).flatten();
         let enforce = self.write_pkeys().await?;
+        let writes = self.wire.writes;
         self.write_ports(&enforce).await?;
+        // Only the reply to its first Set shows a new adapter's extended speeds.
+        if self.wire.writes > writes && !self.leftovers.has_failed_write {
+            self.write_ports(&enforce).await?;
+        }
         if pointing_only {
             return Ok(());
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use weft_fabric::tables::{pkeys, qos};
-use weft_fabric::{Fabric, PortId};
+use weft_fabric::{Fabric, Policy, PortId};
 use weft_mad::{PKeyBlock, PortNumber, SlToVlTable, SmpData, VlArbitrationBlock};
 
 use crate::report::{Problem, ProblemKind};
@@ -11,6 +11,32 @@ use crate::sweeper::Sweeper;
 use crate::sweeper::observe::tables::{Block, SAMPLE_INPUT};
 use crate::sweeper::view::{Target, View};
 use crate::sweeper::wire::Halt;
+
+/// The QoS tables that differ from policy, interleaved across nodes.
+#[derive(Default)]
+pub struct QosWrites {
+    pub mappings: Vec<(PortId, SlToVlTable)>,
+    pub arbitration: Vec<(PortId, (u8, VlArbitrationBlock))>,
+}
+
+impl QosWrites {
+    pub fn new(fabric: &Fabric, policy: &Policy) -> Self {
+        let mut writes = Self::default();
+        if policy.qos.is_none() {
+            return writes;
+        }
+        for (id, port) in fabric.ports() {
+            let mapping = qos::sl_to_vl(fabric, policy, id).filter(|&wanted| port.sl_to_vl != Some(wanted));
+            writes.mappings.extend(mapping.map(|wanted| (id, wanted)));
+            let blocks = qos::vl_arbitration(fabric, policy, id).into_iter();
+            let differing = blocks.filter(|(number, wanted)| port.vl_arbitration.get(number) != Some(wanted));
+            writes.arbitration.extend(differing.map(|block| (id, block)));
+        }
+        writes.arbitration.sort_by_key(|&(port, _)| port.number);
+        writes.mappings.sort_by_key(|&(port, _)| port.number);
+        writes
+    }
+}
 
 impl Sweeper {
     /// Returns the enforcement bits to set, now that the tables hold what they enforce.
@@ -45,20 +71,7 @@ impl Sweeper {
     }
 
     pub(super) async fn write_qos(&mut self) -> Result<(), Halt> {
-        if self.policy.qos.is_none() {
-            return Ok(());
-        }
-        let (fabric, policy) = (&self.view.fabric, &self.policy);
-        let (mut mappings, mut arbitration) = (Vec::new(), Vec::new());
-        for (id, port) in fabric.ports() {
-            let mapping = qos::sl_to_vl(fabric, policy, id).filter(|&wanted| port.sl_to_vl != Some(wanted));
-            mappings.extend(mapping.map(|wanted| (id, wanted)));
-            let blocks = qos::vl_arbitration(fabric, policy, id).into_iter();
-            let differing = blocks.filter(|(number, wanted)| port.vl_arbitration.get(number) != Some(wanted));
-            arbitration.extend(differing.map(|block| (id, block)));
-        }
-        arbitration.sort_by_key(|&(port, _)| port.number);
-        mappings.sort_by_key(|&(port, _)| port.number);
+        let QosWrites { mappings, arbitration } = QosWrites::new(&self.view.fabric, &self.policy);
         self.write_mappings(mappings).await?;
 
         let request = |_: &View, target: Target, port: PortId, (number, block): &(u8, VlArbitrationBlock)| {

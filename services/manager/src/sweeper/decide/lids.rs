@@ -1,8 +1,8 @@
 //! Puts the present ports' case to the LID allocator.
 
-use weft_fabric::lids::{Allocation, Claim, allocate};
+use weft_fabric::lids::{Allocation, Claim, LidError, allocate};
 use weft_fabric::{Fabric, LidMap, Policy, PortId};
-use weft_mad::{Lid, Lmc, PortState, SwitchInfo};
+use weft_mad::{Lid, Lmc, PortGuid, PortState, SwitchInfo};
 
 /// With `adopt`, every running port's own LID counts for more than the map.
 pub fn allocation(fabric: &Fabric, policy: &Policy, lids: &LidMap, adopt: bool) -> Allocation {
@@ -32,6 +32,25 @@ pub fn allocation(fabric: &Fabric, policy: &Policy, lids: &LidMap, adopt: bool) 
         fabric.switches().filter_map(|(_, node)| node.switch_info()?.linear_fdb_cap().checked_sub(1));
     let last = capacities.map(Lid).fold(Lid::LAST_UNICAST, Lid::min);
     allocate(&claims, lids, &policy.pinned_lids, last)
+}
+
+/// The map as it would be, and the ports that would get no LID.
+pub fn decided(
+    fabric: &Fabric,
+    policy: &Policy,
+    lids: &LidMap,
+    adopt: bool,
+) -> (LidMap, Vec<(PortGuid, LidError)>) {
+    let (allocation, mut lids) = (allocation(fabric, policy, lids, adopt), lids.clone());
+    allocation.apply(&mut lids);
+    (lids, allocation.errors)
+}
+
+/// How many ports hold another LID than `lids` gives them.
+pub fn moved(fabric: &Fabric, lids: &LidMap) -> usize {
+    let ports =
+        fabric.end_ports().filter_map(|(_, port)| Some((port.lids()?, lids.get(&port.guid?.into())?)));
+    ports.filter(|(live, wanted)| live.base != wanted.base).count()
 }
 
 pub fn manager_lid(fabric: &Fabric, lids: &LidMap) -> Option<Lid> {
