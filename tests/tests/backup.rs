@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::Value;
 use tempfile::TempDir;
+use weft_fabric::PortKey;
 use weft_tests::etcd::Etcd;
 use weft_tests::{Ibsim, Outcome, Worker, run, weft};
 
@@ -70,34 +71,67 @@ fn the_state_goes_from_a_running_worker_to_etcd_and_back_to_a_file() {
     assert!(second.cli(&["partition", "list"]).success().contains("storage"));
 }
 
+fn live_lids(ibsim: &Ibsim) -> BTreeMap<PortKey, u16> {
+    let fabric = ibsim.discover("host-9");
+    fabric.end_ports().map(|(id, port)| (fabric.key(id), port.lids().unwrap().base.0)).collect()
+}
+
 #[test]
-fn a_subnet_carries_on_from_an_old_backup_when_etcd_is_lost_and_moves_to_a_new_etcd() {
+fn when_etcd_is_lost_a_workers_memory_fills_an_empty_one_or_the_embedded_store() {
     let (folder, ibsim, mut etcd) = (Folder::new(), Ibsim::start("tree-32"), Etcd::start(1));
-    let live_lids = || -> BTreeMap<_, _> {
-        let fabric = ibsim.discover("host-9");
-        fabric.end_ports().map(|(id, port)| (fabric.key(id), port.lids().unwrap().base.0)).collect()
-    };
-    let worker = settled(ibsim.worker("host-0", &["--etcd", &etcd.urls(), "--priority=9"]));
-    folder.weft(&format!("backup old.json --etcd {}", etcd.urls())).success();
-    let in_use = folder.weft(&format!("restore old.json --replace --etcd {}", etcd.urls()));
-    assert!(in_use.refusal().contains("stop them first"));
+    let in_etcd = format!("--etcd {}", etcd.urls());
+    let worker = settled(ibsim.worker("host-0", &["--etcd", &etcd.urls()]));
     renumber(&worker, "host-5", "4000");
-    let before = live_lids();
+    worker.cli(&["partition", "create", "0x10", "all", "--name=tenant", "--wait"]).success();
+    let before = live_lids(&ibsim);
+    let assert_whole = |backup: &str| assert!(backup.contains(r#""base":4000"#) && backup.contains("tenant"));
+
+    etcd.wipe();
+    worker.process.wait_until("etcd to be filled", || {
+        folder.weft(&format!("backup - {in_etcd}")).stdout.contains("tenant")
+    });
+    assert_whole(&folder.weft(&format!("backup - {in_etcd}")).success());
+    let worker = settled(worker);
+
+    etcd.kill_all();
+    assert!(worker.cli(&["backup", "-"]).refusal().contains("--from-memory"));
+    worker.wait_for_role("fenced");
+    worker.cli(&["backup", &folder.path("rescue.json"), "--from-memory"]).success();
+    worker.process.stop();
+    folder.weft("restore rescue.json --state-dir state --replace").success();
+    let worker = settled(ibsim.worker("host-0", &["--state-dir", &folder.path("state")]));
+    assert_whole(&worker.cli(&["backup", "-"]).success());
+    assert_eq!(live_lids(&ibsim), before);
+}
+
+#[test]
+fn when_etcd_and_the_workers_are_lost_an_old_backup_renumbers_no_host() {
+    let (folder, ibsim, mut etcd) = (Folder::new(), Ibsim::start("tree-32"), Etcd::start(1));
+    let in_etcd = format!("--etcd {}", etcd.urls());
+    let config = folder.write("weft.toml", &format!("etcd = '{}'\npriority = 9", etcd.urls()));
+    let worker = settled(ibsim.worker("host-0", &["--etcd", &etcd.urls(), "--config", &config]));
+    folder.weft("backup old.json --config weft.toml").success();
+    assert!(
+        folder.weft(&format!("restore old.json --replace {in_etcd}")).refusal().contains("stop them first")
+    );
+    renumber(&worker, "host-5", "4000");
+    let before = live_lids(&ibsim);
     assert!(before.values().any(|&lid| lid == 4000));
 
     etcd.kill_all();
     worker.process.stop();
-    folder.weft("restore old.json --state-dir state").success();
-    let worker = settled(ibsim.worker("host-0", &["--state-dir", &folder.path("state")]));
-    assert_eq!(live_lids(), before);
+    folder.weft("restore old.json --state-dir state --replace").success();
+    let worker =
+        settled(ibsim.worker("host-0", &["--config", &config, "--state-dir", &folder.path("state")]));
+    assert_eq!(live_lids(&ibsim), before);
 
     etcd.wipe();
-    worker.process.stop().success();
+    worker.process.stop();
     folder.weft("backup new.json --state-dir state").success();
     assert!(folder.read("new.json").contains(r#""base":4000"#));
-    folder.weft(&format!("restore new.json --etcd {}", etcd.urls())).success();
+    folder.weft(&format!("restore new.json {in_etcd}")).success();
     let _worker = settled(ibsim.worker("host-1", &["--etcd", &etcd.urls()]));
-    assert_eq!(live_lids(), before);
+    assert_eq!(live_lids(&ibsim), before);
     assert!(ibsim.is_active("host-9"));
     assert!(ibsim.tool("host-9", &["sminfo"]).success().contains("priority 9 state 3"));
 }
@@ -115,6 +149,7 @@ fn a_mistake_is_refused_and_loses_nothing() {
         ("restore good.json", "no store is given"),
         ("restore nothing.json --state-dir state", "--replace"),
         ("restore cut.json --state-dir state --replace", "cut.json:1: the backup ends too early"),
+        ("restore - --state-dir new", "ends too early"),
         ("restore absent.json --state-dir new", "absent.json: cannot be read"),
         ("backup cut.json --state-dir state", "cut.json exists"),
         ("backup good.json --state-dir empty --replace", "holds no state"),

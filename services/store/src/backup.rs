@@ -94,10 +94,12 @@ fn document(text: &str) -> Result<Document, TextError> {
     })
 }
 
-/// The parser's own message may quote a value, which could be a key.
+/// Unless it is about syntax, the parser's own message may quote a value, which could be a key.
 fn malformed(error: &serde_json::Error, fault: &str) -> TextError {
     let cause = if error.is_eof() {
         "the backup ends too early; use a complete copy".into()
+    } else if error.is_syntax() {
+        format!("this is no backup, since it is not JSON ({error}); use a file as `weft backup` wrote it")
     } else {
         format!("{fault} (column {}); use a file as `weft backup` wrote it", error.column())
     };

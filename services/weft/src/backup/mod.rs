@@ -21,13 +21,17 @@ pub enum Command {
     #[command(after_help = "Examples:
   weft backup state.json                               From a running worker
   weft backup state.json --state-dir /var/lib/weft     From the directory of one that is stopped
-  weft backup state.json --etcd http://10.0.0.1:2379   From etcd, at any time")]
+  weft backup state.json --etcd http://10.0.0.1:2379   From etcd, at any time
+  weft backup state.json --from-memory                 From a running worker whose store is lost")]
     Backup {
         /// The file to write, or - for standard output; it holds the fabric's keys
         file: PathBuf,
         /// Overwrite the file if it exists
         #[arg(long)]
         replace: bool,
+        /// Take what the worker remembers, and do not ask the store; the last master remembers most
+        #[arg(long)]
+        from_memory: bool,
         #[command(flatten)]
         config: FileArgs,
         #[command(flatten)]
@@ -38,7 +42,7 @@ pub enum Command {
   weft restore state.json --state-dir /var/lib/weft
   weft restore state.json --etcd http://10.0.0.1:2379 --replace")]
     Restore {
-        /// A file that `weft backup` wrote
+        /// A file that `weft backup` wrote, or - for standard input
         file: PathBuf,
         /// Discard the state that the store holds
         #[arg(long)]
@@ -53,9 +57,12 @@ pub enum Command {
 impl Command {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         match self {
-            Self::Backup { file, replace, store, .. } => {
-                let state =
-                    if store.is_given() { from_store(&store).await? } else { from_worker(global).await? };
+            Self::Backup { file, replace, from_memory, store, .. } => {
+                let state = if store.is_given() && !from_memory {
+                    from_store(&store).await?
+                } else {
+                    from_worker(global, from_memory).await?
+                };
                 // After a store is lost, a scheduled backup must not replace the last good one.
                 ensure!(
                     state.policy.is_some() || !state.lids.is_empty(),
@@ -80,7 +87,8 @@ impl Command {
                 global.show(&Summary::of(&state), |summary| format!("Saved {summary}."))
             }
             Self::Restore { file, replace, store, .. } => {
-                let state = parse_file(&file, LIMIT_MEBIBYTES, backup::parse)?;
+                let file = if file == Path::new("-") { Path::new("/dev/stdin") } else { &file };
+                let state = parse_file(file, LIMIT_MEBIBYTES, backup::parse)?;
                 backup::restore(store.open()?, &state, replace).await?;
                 global.show(&Summary::of(&state), |summary| {
                     format!("Restored {summary}. Ports keep the LIDs that they hold now.")
@@ -108,9 +116,17 @@ async fn from_store(arguments: &StoreArgs) -> anyhow::Result<Stored> {
     Ok(weft_store::load(&*store).await?)
 }
 
-async fn from_worker(global: &Global) -> anyhow::Result<Stored> {
+async fn from_worker(global: &Global, from_memory: bool) -> anyhow::Result<Stored> {
     let mut workers = Client::new(global.connect().await?).workers();
-    let mut responses = workers.back_up_state(v1::BackUpStateRequest {}).await?.into_inner();
+    let mut responses = match workers.back_up_state(v1::BackUpStateRequest { from_memory }).await {
+        Err(refusal) if refusal.code() == tonic::Code::Unavailable && !from_memory => {
+            bail!(
+                "{}. If the store is lost, --from-memory takes what the worker remembers",
+                refusal.message()
+            )
+        }
+        answer => answer?.into_inner(),
+    };
     let mut text = Vec::new();
     while let Some(response) = responses.message().await? {
         text.extend(response.chunk);
