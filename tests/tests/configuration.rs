@@ -49,7 +49,12 @@ fn a_flag_wins_over_the_environment_and_that_over_the_file_and_that_over_opensm_
 
 #[test]
 fn a_worker_that_cannot_start_says_why_in_one_line_and_leaves_nothing() {
-    let folder = folder(&[("empty", ""), ("bad", "\nred=0x10 : AL;"), ("weft.toml", "prioriti = 1")]);
+    let folder = folder(&[
+        ("empty", ""),
+        ("bad", "\nred=0x10 : AL;"),
+        ("weft.toml", "prioriti = 1"),
+        ("opensm.conf", "partition_config_file tenants"),
+    ]);
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     for (flags, cause) in [
         ("--simulate tree-32 --partitions bad", "bad:2: \"AL\" is not a member"),
@@ -57,6 +62,9 @@ fn a_worker_that_cannot_start_says_why_in_one_line_and_leaves_nothing() {
         ("--simulate tree-32 --partitions absent", "absent: cannot be read"),
         ("--simulate tree-32 --guid2lid bad", "bad:2: "),
         ("--simulate tree-32 --config weft.toml", "did you mean priority?"),
+        ("--simulate tree-32 --config empty", "empty: is empty"),
+        ("--simulate tree-32 --partitions /dev/zero", "over the limit of 16 MiB"),
+        ("--simulate tree-32 --opensm-conf opensm.conf", "tenants: cannot be read"),
         ("--simulate tree-32 --subnet-prefix 0", "cannot be a subnet prefix"),
         ("--simulate bad", "bad"),
         ("--device absent0", "adapter"),
@@ -108,6 +116,9 @@ fn apply_changes_only_what_is_given_unless_it_is_given_a_whole_configuration() {
     assert_eq!(apply("--partitions partitions.conf"), added);
     assert_eq!(apply("--config weft.toml"), Value::from(vec!["priority: 0 -> 3", "m-key: changed"]));
     assert!(has_partition(&worker, "red"));
+
+    apply("--subnet-prefix 0xfec0000000000001");
+    assert!(worker.cli(&["apply", "--subnet-prefix", "0xfe80000000000000"]).refusal().contains("set-prefix"));
 
     let log = worker.process.log();
     assert!(

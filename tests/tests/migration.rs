@@ -212,6 +212,10 @@ fn weft_joins_plans_takes_over_and_gives_back_with_nothing_moved() {
     site.wait_for_master(OPENSM, &opensm);
     worker.wait_for_role("deferring");
     site.assert_shows(&before);
+
+    opensm.stop();
+    site.wait_for_master(WEFT, &worker.process);
+    site.assert_shows(&before);
 }
 
 #[test]

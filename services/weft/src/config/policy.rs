@@ -150,6 +150,10 @@ impl PolicyArgs {
         self.load_over(Policy::default())
     }
 
+    pub fn asks_for_default_prefix(&self) -> bool {
+        self.subnet_prefix == Some(SubnetPrefix::LINK_LOCAL)
+    }
+
     /// What is not given stays as in `base`, unless an opensm.conf takes its place.
     pub fn load_over(&self, base: Policy) -> anyhow::Result<Configured> {
         let opensm =

@@ -15,7 +15,7 @@ pub struct Apply {
     /// Show what would change and what would be written, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Go ahead even if hosts would be cut off
+    /// Go ahead even if hosts would be cut off or renumbered
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -33,7 +33,12 @@ impl Apply {
             // The parser's own message may quote a key.
             let stored: Policy = serde_json::from_str(&stored.policy_json)
                 .map_err(|_| anyhow!("the stored policy cannot be read; use the server's version of weft"))?;
+            let prefix = stored.subnet_prefix;
             configured = self.policy.load_over(stored)?;
+            ensure!(
+                !self.policy.asks_for_default_prefix() || prefix == configured.policy.subnet_prefix,
+                "apply never returns the subnet prefix to its default; use `weft set-prefix`"
+            );
         }
         configured.warnings().for_each(|warning| eprintln!("weft: {warning}"));
 
