@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use weft_fabric::topology::{self, Builder};
-use weft_tests::{Outcome, run, weft};
+use weft_tests::{Outcome, Worker, run, weft};
 
 fn route(topology: &str, arguments: &[&str]) -> Outcome {
     run(weft(&["route", "--topology", topology]).args(arguments))
@@ -73,4 +73,28 @@ fn bad_input_gets_one_line_with_its_cause() {
         let line = route(topology, arguments).refusal();
         assert!(line.contains(cause), "{line}");
     }
+}
+
+#[test]
+fn a_worker_shows_the_engine_roots_and_reason_that_the_plan_foretold() {
+    let (plan, worker) = (report("tree-32", &[]), Worker::start(&["--simulate", "tree-32"]));
+    worker.wait_until_settled();
+    let routing = &worker.status()["routing"];
+    assert_eq!((&routing["engine"], &routing["reason"]), (&plan["engine"], &plan["reason"]));
+    let roots: Value = plan["roots"].as_array().unwrap().iter().map(|root| root["guid"].clone()).collect();
+    assert_eq!(routing["roots"], roots);
+}
+
+#[test]
+fn a_root_file_names_the_roots_and_opensms_engine_names_are_understood() {
+    let fabric = topology::load("torus-4x4").unwrap();
+    let root = fabric.node(topology::named(&fabric, "leaf-5").unwrap()).guid();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("{root}\r\n")).unwrap();
+    let rooted = report("torus-4x4", &["--routing", "ftree", "--root-guids", file.path().to_str().unwrap()]);
+    assert_eq!(
+        (&rooted["engine"], &rooted["roots"][0]["description"]),
+        (&json!("fat-tree"), &json!("leaf-5"))
+    );
+    assert_eq!(report("tree-32", &["--routing", "nue"])["engine"], "acyclic");
 }
