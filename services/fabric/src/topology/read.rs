@@ -11,6 +11,8 @@ use crate::{Fabric, NodeId, PortId};
 /// Reads a dump or an ibsim file, skipping whatever a terminal logged around it. Links are in Init, and ports
 /// have the LIDs that the text gives them.
 pub fn parse(text: &str) -> Result<Fabric, TextError> {
+    // Mail and web pages turn tabs into no-break spaces.
+    let text = text.replace('\u{a0}', " ");
     let mut reader = Reader::default();
     for (text, number) in text.split(if text.contains('\n') { '\n' } else { '\r' }).zip(1..) {
         reader.take(line::read(text), number).map_err(|cause| TextError::at(number, cause))?;

@@ -75,6 +75,7 @@ fn a_terminal_log_reads_like_the_dump_in_it() {
         logged.replace('\n', "\n\n"),
         logged.replace('\t', "    "),
         logged.replace('\t', ""),
+        logged.replace('\t', "\u{a0} \u{a0}"),
         grouped,
         DUMP.replace("NDR", "NDR s=4 w=16 v=4"),
     ];
