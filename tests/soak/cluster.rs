@@ -14,8 +14,8 @@ use crate::host;
 const NAMES: [&str; 3] = ["a", "b", "c"];
 /// Where the diagnostic tools run.
 const OBSERVER: &str = "host-12";
-/// A sweep is two events, and a worker keeps 10,000.
-const SWEEPS_TO_FILL_THE_LOG: usize = 5_000;
+const KEPT_EVENTS: usize = 10_000;
+const CALLERS: usize = 50;
 
 pub struct Cluster {
     host: Process,
@@ -180,15 +180,21 @@ impl Cluster {
     }
 }
 
-/// Until its event log is full, a worker has reason to grow.
+/// Until its event log is full, a worker has reason to grow. Each request for a sweep is an event.
 fn fill_event_log(master: &Worker) {
     tokio::runtime::Runtime::new().expect("a runtime").block_on(async {
         let connector = Connector::new(&master.url).expect("a URL");
-        let mut subnet = Client::new(connector.connect().await.expect("a connection")).subnet();
-        for _ in 0..SWEEPS_TO_FILL_THE_LOG {
-            if let Ok(mut reports) = subnet.run_sweep(v1::RunSweepRequest { full: false }).await {
-                while let Ok(Some(_)) = reports.get_mut().message().await {}
+        let client = Client::new(connector.connect().await.expect("a connection"));
+        let caller = |_| {
+            let mut subnet = client.subnet();
+            async move {
+                for _ in 0..KEPT_EVENTS / CALLERS {
+                    if let Ok(mut reports) = subnet.run_sweep(v1::RunSweepRequest { full: false }).await {
+                        while let Ok(Some(_)) = reports.get_mut().message().await {}
+                    }
+                }
             }
-        }
+        };
+        tokio::task::JoinSet::from_iter((0..CALLERS).map(caller)).join_all().await;
     });
 }

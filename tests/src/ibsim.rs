@@ -100,6 +100,11 @@ impl Ibsim {
     /// OpenSM on `node`, with `settings` as lines of its configuration. Its log is the process's. Its cache, with
     /// `guid2lid`, is `folder()/opensm-NODE`.
     pub fn opensm(&self, node: &str, settings: &[&str]) -> Process {
+        self.opensm_with(node, settings, |_| {})
+    }
+
+    /// `prepare` may change the environment.
+    pub fn opensm_with(&self, node: &str, settings: &[&str], prepare: impl FnOnce(&mut Command)) -> Process {
         let home = self.folder().join(format!("opensm-{node}"));
         std::fs::create_dir_all(&home).expect("a folder for OpenSM");
         let own = format!(
@@ -110,7 +115,8 @@ impl Ibsim {
             .expect("room for settings");
         let mut command = Command::new("/usr/sbin/opensm");
         command.arg("--config").arg(home.join("opensm.conf")).env("OSM_CACHE_DIR", &home);
-        Process::spawn(self.attach(node, &mut command))
+        prepare(self.attach(node, &mut command));
+        Process::spawn(&mut command)
     }
 
     /// Whether `iblinkinfo` on `node` finds links, and all of them Active.
