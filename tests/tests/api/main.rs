@@ -1,0 +1,11 @@
+//! The API of a running `weft`: its conventions, its protection, and the tenancy that orchestrators build on it.
+
+mod access;
+mod conventions;
+mod exports;
+mod secrets;
+mod support;
+mod tenancy;
+mod tls;
+mod tools;
+mod ufm;
