@@ -1,0 +1,8 @@
+//! Failover among real processes: with a three-member etcd, on ibsim, and beside OpenSM.
+
+mod agent;
+mod cluster;
+mod faults;
+mod ledger;
+mod opensm;
+mod takeover;
