@@ -6,7 +6,7 @@ use weft_fabric::{Fabric, NodeId, PortId};
 use weft_mad::{DirectedRoute, Lid, Mtu, PortNumber, PortState, Rate, SlToVlTable};
 
 /// What a link, or a whole route, can carry.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Capacity {
     pub mtu: Mtu,
     pub rate: Rate,

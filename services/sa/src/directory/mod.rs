@@ -2,17 +2,19 @@
 
 mod forwarding;
 mod keys;
+mod summaries;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use weft_fabric::{Fabric, LidRange, Policy, PortId, Subnet};
-use weft_mad::{Capabilities2, Gid, Lid, PKey, PortGuid, Rate, SubnetPrefix};
+use weft_fabric::{Fabric, LidRange, NodeId, Policy, PortId, Subnet};
+use weft_mad::{Capabilities2, Gid, Lid, PKey, PortGuid, PortNumber, Rate, SubnetPrefix};
 
 use self::forwarding::Forwarding;
 pub(crate) use self::forwarding::{Capacity, NoRoute};
 pub(crate) use self::keys::Keys;
+use self::summaries::Summaries;
 
 /// A port that has a LID.
 #[derive(Debug)]
@@ -23,9 +25,22 @@ pub(crate) struct EndPort {
     pub keys: Keys,
     pub capacity: Capacity,
     capabilities: Capabilities2,
+    uplink: Option<Uplink>,
+}
+
+/// An adapter's cable to a switch.
+#[derive(Clone, Copy, Debug)]
+struct Uplink {
+    switch: NodeId,
+    capacity: Capacity,
 }
 
 impl EndPort {
+    /// The last switch on the way to this port.
+    fn home(&self) -> NodeId {
+        self.uplink.map_or(self.id.node, |uplink| uplink.switch)
+    }
+
     /// Whether the SA may tell this port about `other`.
     pub fn sees(&self, other: &Self) -> bool {
         self.id == other.id || self.keys.shared(&other.keys).is_some()
@@ -54,6 +69,7 @@ pub struct Directory {
     by_lid: Vec<u32>,
     by_guid: FxHashMap<PortGuid, u32>,
     forwarding: Forwarding,
+    summaries: Summaries,
     service_levels: BTreeMap<PKey, u8>,
     mlid_count: usize,
 }
@@ -77,8 +93,8 @@ impl Directory {
             .filter(|&count| count > 0)
             .fold(Lid::PERMISSIVE.0 - Lid::FIRST_MULTICAST.0, u16::min)
             .into();
-        let forwarding = Forwarding::new(fabric);
-        Self { subnet, ports, by_lid, by_guid, forwarding, service_levels, mlid_count }
+        let (forwarding, summaries) = (Forwarding::new(fabric), Summaries::new(&ports, by_lid.len()));
+        Self { subnet, ports, by_lid, by_guid, forwarding, summaries, service_levels, mlid_count }
     }
 
     pub fn subnet(&self) -> &Arc<Subnet> {
@@ -132,7 +148,22 @@ impl Directory {
 
     /// What the programmed route from `source` to `lid`, one of `target`'s, can carry.
     pub(crate) fn route(&self, source: &EndPort, target: &EndPort, lid: Lid) -> Result<Capacity, NoRoute> {
+        if let Some(uplink) = source.uplink.filter(|uplink| uplink.switch != target.home())
+            && let Some(onward) = self.summaries.get(lid, |lid, entrances| self.summarize(lid, entrances))
+        {
+            return Ok(uplink.capacity.and(onward));
+        }
         self.forwarding.follow(self.fabric(), source.id, target.id, lid)
+    }
+
+    /// What the routes to `lid` from all `entrances` but its own carry, if they all arrive and carry the same.
+    fn summarize(&self, lid: Lid, entrances: &[NodeId]) -> Option<Capacity> {
+        let target = self.by_lid(lid)?;
+        let mut routes = entrances.iter().filter(|&&switch| switch != target.home()).map(|switch| {
+            self.forwarding.follow(self.fabric(), switch.port(PortNumber::MANAGEMENT), target.id, lid)
+        });
+        let first = routes.next()?.ok()?;
+        routes.all(|route| route == Ok(first)).then_some(first)
     }
 
     pub(crate) fn service_level(&self, key: PKey) -> u8 {
@@ -153,9 +184,12 @@ fn end_ports(fabric: &Fabric) -> Vec<EndPort> {
         held.sort_unstable_by_key(|key| (key.base(), !key.is_full()));
         let set = sets.entry(held).or_insert_with_key(|held| held.as_slice().into());
         let keys = Keys(port.pkeys.is_some().then(|| Arc::clone(set)));
-        let capacity = Capacity { dropped_levels: 0, ..Capacity::of_port(fabric, id) };
+        let sending = Capacity::of_port(fabric, id);
+        let switch = port.peer.map(|peer| peer.node).filter(|&node| fabric.node(node).is_switch());
+        let uplink = switch.map(|switch| Uplink { switch, capacity: sending });
+        let capacity = Capacity { dropped_levels: 0, ..sending };
         let capabilities = port.info?.capabilities2();
-        Some(EndPort { id, guid: port.guid?, lids: port.lids()?, keys, capacity, capabilities })
+        Some(EndPort { id, guid: port.guid?, lids: port.lids()?, keys, capacity, capabilities, uplink })
     });
     let mut ports: Vec<EndPort> = ports.collect();
     ports.sort_by_key(|port| port.lids.base);

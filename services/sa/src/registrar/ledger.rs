@@ -25,14 +25,13 @@ impl<K: Copy + Ord> Counts<K> {
         self.0.get(&key).copied().unwrap_or(0)
     }
 
-    fn add(&mut self, key: K, step: isize) -> usize {
+    fn add(&mut self, key: K, step: isize) {
         let count = self.get(key).saturating_add_signed(step);
         if count == 0 {
             self.0.remove(&key)
         } else {
             self.0.insert(key, count)
         };
-        count
     }
 }
 
@@ -41,7 +40,6 @@ pub struct Ledger {
     usage: Counts<(Kind, PortGuid)>,
     full_members: Counts<Gid>,
     groups_per_mlid: Counts<Lid>,
-    free_mlids: BTreeSet<Lid>,
     memberships: BTreeSet<(PortGuid, Gid)>,
     changed: BTreeSet<RecordKey>,
     changed_mlids: BTreeSet<Lid>,
@@ -54,7 +52,6 @@ impl Ledger {
             usage: Counts(BTreeMap::new()),
             full_members: Counts::default(),
             groups_per_mlid: Counts::default(),
-            free_mlids: (Lid::FIRST_MULTICAST.0..Lid::PERMISSIVE.0).map(Lid).collect(),
             memberships: BTreeSet::new(),
             changed: BTreeSet::new(),
             changed_mlids: BTreeSet::new(),
@@ -97,12 +94,7 @@ impl Ledger {
 
     fn count(&mut self, record: &Record, step: isize) {
         match *record {
-            Record::Group(group) if self.groups_per_mlid.add(group.mlid, step) == 0 => {
-                self.free_mlids.insert(group.mlid);
-            }
-            Record::Group(group) => {
-                self.free_mlids.remove(&group.mlid);
-            }
+            Record::Group(group) => self.groups_per_mlid.add(group.mlid, step),
             Record::Member(member) => {
                 self.full_members.add(member.mgid, step * isize::from(member.join_state.is_full()));
                 let membership = (member.port, member.mgid);
@@ -151,7 +143,8 @@ impl Ledger {
     }
 
     pub fn lowest_free_mlid(&self) -> Option<Lid> {
-        self.free_mlids.first().copied()
+        let mut used = self.groups_per_mlid.0.range(Lid::FIRST_MULTICAST..).map(|(&mlid, _)| mlid);
+        (Lid::FIRST_MULTICAST.0..Lid::PERMISSIVE.0).map(Lid).find(|&mlid| used.next() != Some(mlid))
     }
 
     pub fn groups_of(&self, port: PortGuid) -> Vec<Gid> {

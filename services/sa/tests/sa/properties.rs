@@ -1,13 +1,17 @@
 //! What holds for any requests, on any fabric.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use rand::seq::IteratorRandom;
 use weft_fabric::topology;
 use weft_mad::sa::{JoinState, Query, SaHeader};
-use weft_mad::{AttributeId, Layout, Method, Mtu, Notice, TrapNumber};
-use weft_sa::{Answer, Registry};
+use weft_mad::{AttributeId, Layout, Method, Mtu, Notice, SlToVlTable, TrapNumber};
+use weft_sa::{Answer, Directory, Registry};
 
 use crate::fixture::requests::*;
 use crate::fixture::{Sa, routed, subnet};
@@ -87,6 +91,29 @@ proptest! {
 
 proptest! {
     #![proptest_config(config(6))]
+
+    #[test]
+    fn a_path_is_the_same_however_many_were_asked_for_before_it(seed: u64) {
+        let mut fabric = topology::generate::tree(24);
+        topology::activate(&mut fabric);
+        let mut sa = Sa::new(routed(fabric));
+        let adapters = sa.fabric().end_ports().filter(|(_, port)| port.peer.is_some());
+        let hosts: Vec<_> = adapters.map(|(id, _)| sa.host(id)).collect();
+        sa.change(|fabric, _| {
+            let mut random = StdRng::seed_from_u64(seed);
+            let mut link = || fabric.links().choose(&mut random).unwrap();
+            let (narrow, dropping, cut) = (link().0, link().1, link().0);
+            fabric.port_mut(narrow).info.as_mut().unwrap().set_neighbor_mtu(Mtu::BYTES_1024);
+            fabric.port_mut(dropping).sl_to_vl = Some(SlToVlTable::new([SlToVlTable::DROP; 16]));
+            fabric.disconnect(cut);
+        });
+        let mut fresh = Sa::new(sa.fabric().clone());
+        for (&from, &to) in hosts.iter().flat_map(|from| hosts.iter().map(move |to| (from, to))) {
+            fresh.directory = Arc::new(Directory::new(Arc::clone(sa.directory.subnet())));
+            let query = ipoib_path(from, to, 0xFFFF);
+            prop_assert_eq!(sa.get(from, query), fresh.get(from, query));
+        }
+    }
 
     #[test]
     fn a_path_carries_what_the_cables_of_its_route_carry(seed: u64) {
