@@ -1,8 +1,12 @@
 //! From power-on to Active.
 
+use std::time::Duration;
+
+use tokio::time::sleep;
+use weft_fabric::policy::{Member, Membership, Partition, Selector};
 use weft_fabric::topology::{self, Builder};
 use weft_fabric::{Fabric, Policy};
-use weft_mad::{AttributeId, Capabilities, Lmc, Method, PortInfo, PortNumber, PortState};
+use weft_mad::{AttributeId, Capabilities, Lmc, Method, PKey, PortInfo, PortNumber, PortState};
 use weft_manager::report::ProblemKind;
 use weft_sim::{Options, Simulator};
 use weft_store::MemoryStore;
@@ -163,4 +167,25 @@ async fn a_host_that_is_absent_during_a_restart_keeps_its_lid() {
     rig.rest().await;
     rig.check();
     assert_eq!(lids(&rig.sim.fabric()), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_that_reboots_between_its_keys_and_its_arming_gets_its_keys_again() {
+    let options = Options { answer_time: Duration::from_millis(2), ..Options::default() };
+    let sim = Simulator::start(topology::load("tree-32").unwrap(), options);
+    let (host, tenant) = (sim.port("host-9"), PKey(0x10));
+    let member = Member { selector: Selector::All, membership: Membership::Full, index0: false };
+    let partition = Partition { name: "tenant".into(), members: vec![member], ..Partition::default() };
+    let policy = Policy { api_partitions: [(tenant, partition)].into(), ..Policy::default() };
+    let rig = Rig::start(sim, MemoryStore::new(), policy).await;
+    let has_key = || rig.sim.fabric().port(host).held_pkeys().any(|key| key == tenant.full());
+    while !rig.sim.port_info(host).lid().is_unicast() {
+        sleep(Duration::from_millis(1)).await;
+    }
+    assert!(has_key() && rig.sim.port_info(host).state() == PortState::INIT);
+    rig.sim.reboot(host.node);
+    assert!(!has_key());
+    rig.rest().await;
+    rig.check();
+    assert!(has_key());
 }

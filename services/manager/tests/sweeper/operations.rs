@@ -2,7 +2,7 @@
 
 use weft_fabric::policy::PortSettings;
 use weft_fabric::{Policy, PortId};
-use weft_mad::{Lid, Mtu, PhysicalState, PortState, Speed, SubnetPrefix, VirtualLanes, Width};
+use weft_mad::{Lid, Lmc, Mtu, PhysicalState, PortState, Speed, SubnetPrefix, VirtualLanes, Width};
 use weft_manager::report::ProblemKind;
 use weft_manager::{Change, OperationError, Outcome};
 
@@ -251,5 +251,39 @@ async fn rerouting_counts_its_blocks_and_then_has_nothing_to_do() {
         rig.manager.reroute(Change { dry_run: true, ..waiting() }).await.unwrap().plan.linear_blocks,
         0
     );
+    rig.check();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_a_port_cannot_meet_is_refused() {
+    let rig = Rig::up("tree-32").await;
+    let cable = rig.sim.cable("leaf-3", "spine-1");
+    let refusal = configure(&rig, waiting(), cable, |it| it.widths = Some(Width::X12)).await.unwrap_err();
+    assert!(refusal.to_string().contains("supports only 1x, 2x, 4x"), "{refusal}");
+    assert_eq!(rig.sim.counts().link_resets, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_lmc_that_renumbers_running_ports_needs_force() {
+    let rig = Rig::up("tree-32").await;
+    let before = lids(&rig.sim.fabric());
+    let refusal = rig.edit(waiting(), |policy| policy.lmc = Lmc(1)).await.unwrap_err();
+    assert!(refusal.to_string().contains("another LID"), "{refusal}");
+    assert_eq!(lids(&rig.sim.fabric()), before);
+    rig.edit(Change { force: true, ..waiting() }, |policy| policy.lmc = Lmc(1)).await.unwrap();
+    rig.check();
+    assert_eq!(rig.sim.port_info(rig.sim.port("host-9")).lmc(), Lmc(1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_link_that_operators_take_down_again_and_again_is_not_flapping() {
+    let rig = Rig::up("tree-32").await;
+    for lanes in [VirtualLanes::ONE, VirtualLanes::TWO].repeat(3) {
+        configure(&rig, waiting(), rig.sim.local(), move |it| it.operational_vls = Some(lanes))
+            .await
+            .unwrap();
+        assert_eq!(rig.problems(ProblemKind::FlappingLink), []);
+    }
+    assert_eq!(rig.sim.counts().link_resets, 6);
     rig.check();
 }
