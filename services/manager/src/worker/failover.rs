@@ -143,6 +143,9 @@ fn choose(
         Successor::Named(name) if suitable.is_empty() => {
             OperationError::NotFound(format!("no worker named {name:?} holds a port; there are {listed}"))
         }
+        Successor::AwayFrom(node) if suitable.is_empty() => OperationError::Refused(format!(
+            "every worker runs on {node} or uses its port, so {master} stays; start one elsewhere"
+        )),
         _ => OperationError::Refused(format!(
             "no healthy standby can take over, so {master} stays; there are {listed}"
         )),

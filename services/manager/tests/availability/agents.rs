@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tokio::time::sleep;
-use weft_manager::Role;
+use weft_manager::{Role, Successor};
 use weft_port::{Agent, Clock};
 use weft_sim::SimulatedAdapter;
 
@@ -27,11 +27,24 @@ async fn behind_one_agent_a_takeover_tells_no_host_anything() {
     let mut cluster = Cluster::new();
     let (shared, _) = agent(&cluster, "host-0");
     pair_behind(&mut cluster, &[&shared], &[&shared]).await;
+    let refusal = cluster.manager("a").failover(Successor::AwayFrom("host-0".into())).await.unwrap_err();
+    assert!(refusal.to_string().contains("uses its port"), "{refusal}");
     cluster.crash("a").await;
     assert!(cluster.resolves("host-5").await);
     assert!(cluster.until_serving("b").await < LEASE / 4);
     cluster.settle().await;
     assert_eq!(cluster.sim.counts().sets, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_behind_another_agent_leaves_no_proof_and_is_outwaited() {
+    let mut cluster = Cluster::new();
+    let [(first, _), (second, _)] = ["host-0", "host-16"].map(|host| agent(&cluster, host));
+    pair_behind(&mut cluster, &[&first], &[&second]).await;
+    cluster.crash("a").await;
+    let waited = cluster.until_serving("b").await;
+    assert!((LEASE * 5 / 6..LEASE * 4 / 3).contains(&waited), "{waited:?}");
+    cluster.settle().await;
 }
 
 #[tokio::test(start_paused = true)]
