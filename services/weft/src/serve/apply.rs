@@ -1,6 +1,6 @@
 //! `weft apply`: sends the policy of files and flags to the running cluster.
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
 use weft_api::{Client, v1};
 use weft_fabric::Policy;
 
@@ -45,7 +45,12 @@ impl Apply {
         let policy_json = serde_json::to_string(&configured.policy)?;
         let request = v1::ApplyPolicyRequest { policy_json, validate_only: self.dry_run, force: self.force };
         let was_deferring = is_deferring(&client).await;
-        let response = subnet.apply_policy(request).await?.into_inner();
+        let response = match subnet.apply_policy(request).await {
+            Err(status) if status.code() == tonic::Code::OutOfRange => {
+                bail!("the policy is too large for the API; put its files on the master, and send it SIGHUP")
+            }
+            response => response?.into_inner(),
+        };
         let change = response.change.clone().unwrap_or_default();
         global.show(&response, |_| describe_change(&change, self.dry_run))?;
         ensure!(

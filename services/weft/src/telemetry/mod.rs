@@ -9,6 +9,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::FutureExt;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::MeterProvider;
 use opentelemetry::trace::TracerProvider;
@@ -158,7 +159,7 @@ impl Telemetry {
                 None => Ok(()),
             }
         };
-        tokio::try_join!(serving, async { Ok(repeats.report_until(&stop).await) })?;
+        tokio::try_join!(serving, repeats.report_until(&stop).map(Ok))?;
 
         let flushes = [
             tokio::task::spawn_blocking(move || traces.map(|provider| provider.shutdown())),
