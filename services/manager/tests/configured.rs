@@ -6,13 +6,17 @@ use std::time::Duration;
 
 use weft_fabric::opensm::{conf, partitions};
 use weft_fabric::{Policy, PortId, topology};
-use weft_mad::{Lmc, MKey, PKey, Speed, VirtualLanes, VlArbitrationBlock, Width};
+use weft_mad::sa::{PKeyRecord, PathRecord, SaHeader};
+use weft_mad::{
+    AttributeId, DirectedRoute, Gid, Layout, Lid, Lmc, MKey, Method, PKey, SmInfo, SmKey, Smp, Speed, Status,
+    SubnetPrefix, VirtualLanes, VlArbitrationBlock, Width,
+};
 use weft_manager::{Change, Compute, Config, LocalPeers, Manager, Parts};
 use weft_sim::{Options, Simulator, check};
 use weft_store::MemoryStore;
 
 fn configured(opensm_conf: &str) -> Policy {
-    conf::parse(opensm_conf, Path::new(""), &|_| false).unwrap().policy
+    conf::parse(opensm_conf, None, Path::new(""), &|_| false).unwrap().policy
 }
 
 struct Site {
@@ -176,6 +180,56 @@ async fn an_m_key_survives_a_failover_and_changes_without_a_lock_out() {
 
     site.apply(&second, Policy::default()).await;
     site.assert_m_key(0, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wrong_m_key_does_not_wear_out_the_lease() {
+    let site = Site::new("tree-32");
+    let master =
+        site.worker("host-0", configured("m_key 11\nm_key_protection_level 2\nm_key_lease_period 60")).await;
+    site.settle(&master).await;
+    let port = site.simulator.port("host-5");
+    assert_eq!(site.simulator.port_info(port).m_key_lease_period(), 60);
+
+    let (host, keyless) = (
+        site.simulator.host(port),
+        Smp::directed(&DirectedRoute::LOCAL, Method::GET, AttributeId::PORT_INFO, 1),
+    );
+    for _ in 0..2 {
+        assert!(host.smp(Lid::PERMISSIVE, &keyless).await.is_err());
+        tokio::time::sleep(Duration::from_secs(61)).await;
+    }
+    site.assert_m_key(11, 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_sm_key_the_sa_key_and_a_partitions_service_level_show_on_the_wire() {
+    let site = Site::new("tree-32");
+    let policy = Policy {
+        file_partitions: Some(partitions::parse("red=0x10, sl=3: ALL=full;").unwrap()),
+        ..configured("sm_key 0x51\nsa_key 0x5a\nqos TRUE")
+    };
+    let master = site.worker("host-0", policy).await;
+    site.settle(&master).await;
+    let ports = ["host-5", "host-9"].map(|host| site.simulator.port(host));
+    let (host, info) = (site.simulator.host(ports[0]), site.simulator.port_info(ports[0]));
+
+    let answer = host.smp(info.master_sm_lid(), &Smp::lid_routed(Method::GET, AttributeId::SM_INFO, 0)).await;
+    assert!(answer.unwrap().data().read::<SmInfo>().key() == SmKey(0x51));
+
+    // Only a trusted requester may read P_Key tables, and a wrong key gets no answer.
+    for (key, is_answered) in [(0x5A, Some(true)), (0, Some(false)), (1, None)] {
+        let header = SaHeader::new::<PKeyRecord>(Method::GET_TABLE, 1).with_sm_key(SmKey(key));
+        let reply = host.ask(header.single(&PKeyRecord::default().with_lid(info.lid()))).await.ok();
+        let status = reply.map(|reply| SaHeader::decode(&reply).unwrap().common().status());
+        assert_eq!(status.map(|status| status == Status::SUCCESS), is_answered, "{key}");
+    }
+
+    let [from, to] = ports
+        .map(|port| Gid::new(SubnetPrefix::LINK_LOCAL, site.simulator.layout().port(port).guid.unwrap()));
+    let wish = PathRecord::default().with_sgid(from).with_dgid(to).with_pkey(PKey(0x8010));
+    let reply = host.ask(SaHeader::new::<PathRecord>(Method::GET, 0x200C).single(&wish)).await.unwrap();
+    assert_eq!(SaHeader::records::<PathRecord>(&reply)[0].service_level(), 3);
 }
 
 #[tokio::test(start_paused = true)]
