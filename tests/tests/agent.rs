@@ -63,6 +63,7 @@ fn a_standby_behind_the_same_agent_takes_over_without_waiting_for_the_lease() {
     let (etcd, address) = (Etcd::start(1), free_address());
     let _agent = simulating(&address);
     let (url, urls) = (format!("http://{address}"), etcd.urls());
+    assert!(run(&mut weft(&["status", "--server", &url])).refusal().contains("not an agent"));
     let start =
         |name| Worker::start(&["--agent", &url, "--etcd", &urls, "--name", name, "--lease-ttl", "10min"]);
     let master = start("a");

@@ -38,7 +38,8 @@ impl Arguments {
                 outcome => return outcome,
             };
             if warned_at.replace(place.clone()).as_ref() != Some(&place) {
-                eprintln!("weft: {}; reconnecting", crate::one_line(&error));
+                let line = crate::one_line(&error);
+                eprintln!("weft: {}; reconnecting", line.split_once("; ").map_or(&*line, |(cause, _)| cause));
             }
             tokio::time::sleep(RECONNECT_INTERVAL).await;
         }

@@ -51,28 +51,35 @@ impl Command {
             Self::Subnet(command) => command.run(global).await,
             Self::Sim(command) => command.run(global).await,
         };
-        outcome.map_err(|error| explain_lost_connection(error, global))
+        outcome.map_err(|error| explain(error, global))
     }
 }
 
 /// Whether trying again would only fail in the same way.
 fn is_refusal(error: &anyhow::Error) -> bool {
-    use tonic::Code::{PermissionDenied, Unauthenticated};
+    use tonic::Code::{PermissionDenied, Unauthenticated, Unimplemented};
     let is_bad_setting =
         |error: &SecurityError| !matches!(error, SecurityError::Connect(ConnectError::Unreachable { .. }));
     let code = error.downcast_ref::<tonic::Status>().map(tonic::Status::code);
     error.is::<std::io::Error>()
-        || matches!(code, Some(Unauthenticated | PermissionDenied))
+        || matches!(code, Some(Unauthenticated | PermissionDenied | Unimplemented))
         || error.downcast_ref().is_some_and(is_bad_setting)
 }
 
-/// A status that a worker sent has no source.
-fn explain_lost_connection(error: anyhow::Error, global: &Global) -> anyhow::Error {
-    if !error.is::<tonic::Status>() || error.root_cause().is::<tonic::Status>() {
+/// Puts words to the failures that the worker did not describe itself. A status that it sent has no source.
+fn explain(error: anyhow::Error, global: &Global) -> anyhow::Error {
+    let Some(status) = error.downcast_ref::<tonic::Status>() else { return error };
+    if status.code() == tonic::Code::Unimplemented {
+        return anyhow::anyhow!(
+            "{} does not know this command; check that it is a worker, and not an agent or an older Weft",
+            global.server
+        );
+    } else if std::error::Error::source(status).is_none() {
         return error;
     }
     anyhow::anyhow!(
-        "lost the connection to {}: {}; check that worker, and whether the command took effect",
+        "lost the connection to {}: {}; check that worker, whether it needs https or --tls-cert, and \
+         whether the command took effect",
         global.server,
         error.root_cause()
     )

@@ -114,9 +114,9 @@ impl Meter {
 
     pub fn show(&self, progress: Option<&v1::Progress>) {
         if let Some(progress) = progress {
+            self.0.set_message(printable(&progress.phase));
             self.0.set_length(progress.total);
             self.0.set_position(progress.done);
-            self.0.set_message(printable(&progress.phase));
         }
     }
 }
