@@ -27,6 +27,7 @@ fn main() -> ExitCode {
         series.record(cluster.measure());
         println!("{:4} s, round {rounds}: {}", start.elapsed().as_secs(), series.latest());
     }
-    println!("\n{rounds} rounds; {}\n", cluster.finish());
-    if series.judge() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    let is_flat = series.judge();
+    println!("{rounds} rounds; {}", cluster.finish());
+    if is_flat { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
