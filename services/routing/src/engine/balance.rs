@@ -73,7 +73,7 @@ fn for_each_home(
     let mut ready: Vec<(Choices, &[Target])> = Vec::new();
     loop {
         let batch = batches.next().unwrap_or_default();
-        let find = |&targets: &&'_ [Target]| Choices::towards(&network.graph, ranks, targets[0].home);
+        let find = |&targets: &&'_ [Target]| Choices::towards(network, ranks, targets[0].home);
         let (goes_on, found) = rayon::join(
             || ready.iter().all(|(choices, targets)| visit(choices, targets)),
             || batch.par_iter().map(find).collect::<Vec<_>>(),
@@ -107,7 +107,7 @@ pub fn displaced_share(network: &Network, ranks: &[u32]) -> f32 {
     let (mut displaced, mut all) = (0.0, f32::MIN_POSITIVE);
     for &home in homes.iter().step_by(homes.len().div_ceil(SAMPLED_HOMES).max(1)) {
         let [bound, free] =
-            [ranks, &level].map(|ranks| transit(network, &Choices::towards(graph, ranks, home)));
+            [ranks, &level].map(|ranks| transit(network, &Choices::towards(network, ranks, home)));
         let weight = network.hosts(home) as f32;
         displaced += weight * bound.iter().zip(&free).map(|(bound, free)| (bound - free).abs()).sum::<f32>();
         all += weight * free.iter().sum::<f32>();
@@ -241,7 +241,7 @@ fn improve(
 ) {
     let mut column = Column::new(&network.graph);
     for _ in 0..MOST_PASSES {
-        let (mut before, mut after) = (0, 0);
+        let (mut before, mut after, allowed) = (0, 0, effort);
         for_each_home(network, ranks, layer, |choices, targets| {
             for target in targets {
                 column.follow(&network.graph, tables, target);
@@ -255,7 +255,8 @@ fn improve(
             effort = effort.saturating_sub(targets.len() * choices.exit_count());
             effort > 0
         });
-        if effort == 0 || before.saturating_sub(after) <= before / NEGLIGIBLE {
+        let has_enough_for_another = 2 * effort >= allowed;
+        if !has_enough_for_another || before.saturating_sub(after) <= before / NEGLIGIBLE {
             return;
         }
     }

@@ -1,6 +1,7 @@
 //! The shortest routes to one switch that never go down and then up.
 
 use crate::graph::{Channel, Graph, NONE, Step};
+use crate::network::Network;
 
 /// Whichever of its exits each switch takes, the result is legal.
 pub struct Choices {
@@ -22,7 +23,8 @@ struct Place {
 
 impl Choices {
     /// A step to a greater rank goes down.
-    pub fn towards(graph: &Graph, ranks: &[u32], home: u32) -> Self {
+    pub fn towards(network: &Network, ranks: &[u32], home: u32) -> Self {
+        let graph = &network.graph;
         let unseen = |&rank| Place { rank, distance: NONE, first_exit: 0, exit_count: 0, descends: false };
         let mut choices = Self {
             order: Vec::with_capacity(graph.len()),
@@ -45,11 +47,18 @@ impl Choices {
                     choices.invite(graph, switch);
                 }
             }
-            // A switch gives up its ways up only for one above it that has found no other way as short.
+            // A switch gives up its ways up only for one above it that has found no other way as short, and only if
+            // hosts gain by that. The rest can go round by the root.
             undecided.sort_unstable();
             for (rank, switch) in undecided {
-                let is_waiting = |place: Place| place.distance == NONE && place.rank < rank;
-                if graph.links(switch).iter().any(|link| is_waiting(choices.places[link.to as usize])) {
+                let has_waiting_hosts = |at: u32| choices.distance(at) == NONE && network.hosts(at) > 0;
+                let gains = |at: u32| {
+                    choices.distance(at) == NONE
+                        && ranks[at as usize] < rank
+                        && (has_waiting_hosts(at)
+                            || graph.links(at).iter().any(|link| has_waiting_hosts(link.to)))
+                };
+                if graph.links(switch).iter().any(|link| gains(link.to)) {
                     choices.keep_ways_down(switch);
                     choices.invite(graph, switch);
                 }

@@ -120,7 +120,7 @@ impl<'a> Newcomers<'a> {
     fn propose(&mut self, loads: &Loads, target: &Target, column: &mut Column) {
         self.latest.take_if(|(choices, _)| choices.order[0] != target.home);
         let (choices, transit) = self.latest.get_or_insert_with(|| {
-            let choices = Choices::towards(&self.network.graph, &self.ranks, target.home);
+            let choices = Choices::towards(self.network, &self.ranks, target.home);
             let transit = transit(self.network, &choices);
             (choices, transit)
         });

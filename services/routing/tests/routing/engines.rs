@@ -124,6 +124,21 @@ fn a_tree_with_missing_cables_keeps_shortest_paths_and_most_of_its_bandwidth() {
     assert!(damaged.permutation_bandwidth > 0.93 * whole.permutation_bandwidth);
 }
 
+#[test]
+fn no_leaf_of_a_damaged_tree_gives_up_its_uplinks_for_a_spines_own_traffic() {
+    let mut scene = Scene::load("tree3-432");
+    for index in 0..72 {
+        let [leaf, spine] = ["leaf", "spine"].map(|role| scene.named(&format!("{role}-{index}")));
+        scene.fabric.disconnect(scene.port_towards(leaf, spine));
+    }
+    let [tree, unbound] = [EngineName::FatTree, EngineName::Minhop].map(|engine| {
+        (scene.policy.engines, scene.policy.allow_credit_loops) = (vec![engine], true);
+        scene.route();
+        scene.analyse().links[0].paths
+    });
+    assert!(10 * tree <= 11 * unbound, "{tree} against {unbound}");
+}
+
 /// Eight leaves of eight hosts under four spines, with two cables between each pair.
 fn doubled_tree() -> (Builder, Vec<NodeId>, Vec<NodeId>) {
     let mut builder = Builder::new();
