@@ -12,7 +12,8 @@ use crate::usage::{ensure_running, peak_bytes, peak_megabytes, processor_time};
 
 /// How much more an entry may cost in the largest tree than in the smallest, for the noise of a measurement.
 const TOLERANCE: f64 = 1.2;
-const POLLING: Duration = Duration::from_millis(100);
+/// The time is right to one part in this many. Asking for the status more often would slow the worker.
+const PRECISION: u32 = 30;
 const LIMIT: Duration = Duration::from_secs(1800);
 
 #[derive(clap::Args)]
@@ -68,7 +69,7 @@ fn bring_up(spec: &str, table: &mut Table<8>) -> anyhow::Result<Cost> {
         }
         ensure_running(&worker.process)?;
         ensure!(start.elapsed() < LIMIT, "{spec} did not come up in {LIMIT:?}");
-        std::thread::sleep(POLLING);
+        std::thread::sleep(start.elapsed() / PRECISION);
     };
     let (seconds, entries) = (start.elapsed().as_secs_f64(), (switches * lids) as f64);
     ensure!(
