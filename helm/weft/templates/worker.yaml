@@ -33,6 +33,8 @@ metadata:
   labels: {{- include "weft.labels" (list . "worker") | nindent 4 }}
 spec:
   replicas: {{ $worker.replicas }}
+  # Time for a new standby to copy the master's snapshot, before the next worker stops.
+  minReadySeconds: 5
   # One at a time, so that a master has a standby to hand over to. A surge could wait for ever on anti-affinity.
   strategy:
     rollingUpdate:

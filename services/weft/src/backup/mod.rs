@@ -90,8 +90,10 @@ impl Command {
                 let file = if file == Path::new("-") { Path::new("/dev/stdin") } else { &file };
                 let state = parse_file(file, LIMIT_MEBIBYTES, backup::parse)?;
                 backup::restore(store.open()?, &state, replace).await?;
+                let has_pins = state.policy.as_ref().is_some_and(|policy| !policy.pinned_lids.is_empty());
+                let exception = if has_pins { ", unless the backup's pins say otherwise" } else { "" };
                 global.show(&Summary::of(&state), |summary| {
-                    format!("Restored {summary}. Ports keep the LIDs that they hold now.")
+                    format!("Restored {summary}. Ports keep the LIDs that they hold now{exception}.")
                 })
             }
         }
