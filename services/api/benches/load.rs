@@ -48,14 +48,17 @@ async fn main() -> Result<()> {
     let leaf = client.fabric().get_node(v1::GetNodeRequest { name: "leaf-0".into() }).await?.into_inner();
     let last_port = leaf.node.context("no leaf")?.port_count;
     let uplink = |leaf| format!("leaf-{leaf}/{last_port}");
+    let mut connections = Vec::new();
+    for _ in 0..CLIENTS {
+        connections.push(Client::new(connector.clone().connect().await?));
+    }
     let (mut idle, mut busy, mut statuses) = (Vec::new(), Vec::new(), Vec::new());
     let (calls, mut loaded) = (Arc::new(AtomicU64::new(0)), Duration::ZERO);
     // The two kinds take turns, so that whatever else the machine does falls on both.
     for round in 0..REPAIRS {
         idle.push(repair(&client, uplink(2 * round)).await?);
         let (mut clients, began) = (JoinSet::new(), Instant::now());
-        for number in 0..CLIENTS {
-            let own = Client::new(connector.clone().connect().await?);
+        for (number, own) in connections.iter().cloned().enumerate() {
             clients.spawn(follow_events(own.clone()));
             clients.spawn(keep_calling(own, number, guids.clone(), calls.clone()));
         }
@@ -64,6 +67,7 @@ async fn main() -> Result<()> {
         status(&client).await?;
         statuses.push(asked.elapsed());
         busy.push(repair(&client, uplink(2 * round + 1)).await?);
+        eprintln!("round {round}: {:.1?} without clients, {:.1?} with", idle[round], busy[round]);
         if let Some(ended) = clients.try_join_next() {
             ended?.context("a client failed")?;
         }
