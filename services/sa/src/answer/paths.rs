@@ -48,17 +48,22 @@ impl<'a> Question<'a> {
         })
     }
 
+    /// One end is nearly always the requester, which is at hand.
+    fn by_gid(&self, gid: Gid) -> Option<&'a EndPort> {
+        let is_own = gid.guid() == self.requester.port.guid && self.directory.is_local(gid);
+        if is_own { Some(self.requester.port) } else { self.directory.by_gid(gid) }
+    }
+
     /// The ports that one end of a path can be.
     fn ends(&self, gid: Option<Gid>, lid: Option<Lid>) -> Result<&'a [EndPort], Status> {
-        let port =
-            match (gid.map(|gid| self.directory.by_gid(gid)), lid.map(|lid| self.directory.by_lid(lid))) {
-                (None, None) => return Ok(self.directory.ports()),
-                (Some(Some(one)), Some(Some(other))) if one.id != other.id => {
-                    return Err(Status::INVALID_REQUEST);
-                }
-                (Some(port), Some(other)) => port.and(other),
-                (Some(port), None) | (None, Some(port)) => port,
-            };
+        let port = match (gid.map(|gid| self.by_gid(gid)), lid.map(|lid| self.directory.by_lid(lid))) {
+            (None, None) => return Ok(self.directory.ports()),
+            (Some(Some(one)), Some(Some(other))) if one.id != other.id => {
+                return Err(Status::INVALID_REQUEST);
+            }
+            (Some(port), Some(other)) => port.and(other),
+            (Some(port), None) | (None, Some(port)) => port,
+        };
         Ok(port.map(slice::from_ref).unwrap_or_default())
     }
 

@@ -101,6 +101,15 @@ impl Forwarding {
         forwarding
     }
 
+    /// The port to which `switch` sends what is for `lid`, and what that link can carry.
+    pub fn hop(&self, switch: NodeId, lid: Lid) -> Option<(PortId, Capacity)> {
+        let relay = self.relays.get(switch.index())?;
+        let number = *relay.table.as_ref()?.get(lid.index())?;
+        let is_port = number <= relay.port_count && number != PortNumber::NO_ROUTE.0;
+        let exit = is_port.then(|| self.exits[relay.first_exit as usize + usize::from(number)])?;
+        Some((exit.node.port(exit.port), exit.capacity))
+    }
+
     /// What the ports that send on the way from `source` to `lid`, which is `target`'s, can carry.
     pub fn follow(
         &self,

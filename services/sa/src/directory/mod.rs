@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use weft_fabric::{Fabric, LidRange, NodeId, Policy, PortId, Subnet};
-use weft_mad::{Capabilities2, Gid, Lid, PKey, PortGuid, PortNumber, Rate, SubnetPrefix};
+use weft_mad::{Capabilities2, Gid, Lid, PKey, PortGuid, Rate, SubnetPrefix};
 
 use self::forwarding::Forwarding;
 pub(crate) use self::forwarding::{Capacity, NoRoute};
@@ -159,11 +159,19 @@ impl Directory {
     /// What the routes to `lid` from all `entrances` but its own carry, if they all arrive and carry the same.
     fn summarize(&self, lid: Lid, entrances: &[NodeId]) -> Option<Capacity> {
         let target = self.by_lid(lid)?;
-        let mut routes = entrances.iter().filter(|&&switch| switch != target.home()).map(|switch| {
-            self.forwarding.follow(self.fabric(), switch.port(PortNumber::MANAGEMENT), target.id, lid)
+        // Neighbouring entrances mostly hand a LID to the same switch, whose route is then followed once.
+        let mut last: Option<(NodeId, Capacity)> = None;
+        let mut routes = entrances.iter().filter(|&&switch| switch != target.home()).map(|&switch| {
+            let (next, link) = self.forwarding.hop(switch, lid)?;
+            let onward = match last {
+                Some((node, onward)) if node == next.node => onward,
+                _ => self.forwarding.follow(self.fabric(), next, target.id, lid).ok()?,
+            };
+            last = Some((next.node, onward));
+            Some(link.and(onward))
         });
-        let first = routes.next()?.ok()?;
-        routes.all(|route| route == Ok(first)).then_some(first)
+        let first = routes.next()??;
+        routes.all(|route| route == Some(first)).then_some(first)
     }
 
     pub(crate) fn service_level(&self, key: PKey) -> u8 {

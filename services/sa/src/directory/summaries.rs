@@ -42,7 +42,7 @@ impl Summaries {
             return capacities[offset];
         }
         // By then, following single routes has cost about as much as following all of them will.
-        if block.demand.fetch_add(1, Relaxed) != 2 * self.entrances.len() {
+        if block.demand.fetch_add(1, Relaxed) != self.entrances.len() {
             return None;
         }
         let nth = |index| summarize(Lid((lid.index() - offset + index) as u16), &self.entrances);
