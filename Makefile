@@ -20,7 +20,7 @@ demo: build
 
 test:
 	@$(need) $(to_build) $(to_simulate) etcd-client curl python3-grpcio python3-protobuf \
-		graphviz protobuf-compiler-grpc
+		dpkg-dev graphviz protobuf-compiler-grpc
 	cargo build --locked --workspace --bins --tests
 	@$(tools); need_conda grpcurl grpcurl; cargo test --locked --workspace
 
@@ -57,6 +57,7 @@ benchmark: build
 	@$(need) $(to_simulate)
 	cargo run --locked --release -p weft-benchmark -- compare
 	cargo run --locked --release -p weft-benchmark -- scale
+	cargo bench --locked -p weft-routing --bench routing
 	cargo bench --locked -p weft-sa --bench paths
 	cargo bench --locked -p weft-api --bench load
 	@$(tools); cargo bench --locked -p weft-manager --bench joins

@@ -74,6 +74,7 @@ impl Sweeper {
                 if self.view.audited.is_empty() && self.view.fabric.local.is_some() {
                     self.publish();
                 }
+                self.publish_if_unsettled();
                 let _ = reply.send(decision);
             }
         }

@@ -7,8 +7,8 @@ use tokio::time::{Instant, sleep};
 use weft_fabric::{Fabric, PortId};
 use weft_mad::sa::{PathRecord, Query, SaHeader};
 use weft_mad::{Method, PKey};
-use weft_manager::Manager;
 use weft_manager::report::ProblemKind;
+use weft_manager::{Manager, Timing};
 use weft_sim::{Refusal, check};
 
 use crate::cluster::Cluster;
@@ -47,6 +47,8 @@ pub async fn require(cluster: &Cluster) {
 
 async fn wait(cluster: &Cluster) -> Manager {
     let start = Instant::now();
+    // Until then, a fault whose trap was lost looks like calm.
+    sleep(Timing::default().light_sweep + Duration::from_secs(1)).await;
     loop {
         match converged(cluster).await {
             Ok(manager) => return manager,

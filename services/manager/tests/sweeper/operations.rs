@@ -287,3 +287,13 @@ async fn a_link_that_operators_take_down_again_and_again_is_not_flapping() {
     assert_eq!(rig.sim.counts().link_resets, 6);
     rig.check();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_is_stored_and_not_yet_written_leaves_the_fabric_unsettled() {
+    let rig = Rig::up("tree-32").await;
+    let (cable, at_once) = (rig.sim.cable("leaf-3", "spine-1"), Change { wait: false, ..waiting() });
+    configure(&rig, at_once, cable, |settings| settings.drained = true).await.unwrap();
+    assert!(rig.is_routed_through(cable) && !rig.manager.snapshot().report.settled);
+    rig.rest().await;
+    rig.check();
+}

@@ -66,6 +66,14 @@ impl Sweeper {
         self.shared.publish(self.snapshot());
     }
 
+    /// So that whoever waits for the fabric to settle does not take the time before a sweep for its end.
+    pub(super) fn publish_if_unsettled(&mut self) {
+        if self.report.settled && !self.is_settled() {
+            Arc::make_mut(&mut self.report).settled = false;
+            self.shared.publish(self.snapshot());
+        }
+    }
+
     pub(super) fn is_settled(&self) -> bool {
         self.stage == Stage::Leading && !self.policy.paused && !self.is_dirty && !self.view.has_needs()
     }
