@@ -1,8 +1,8 @@
-# Each target first installs what it lacks, from Debian, and says what.
+# Each target first installs what it lacks, from Debian or conda-forge, and says what.
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test lint test-faults test-kernel test-kubernetes package benchmark fuzz soak
+.PHONY: build demo test test-grpcurl lint test-faults test-kernel test-kubernetes package benchmark fuzz soak
 
 need = . deploy/tools.sh; need_debian
 to_build := gcc libc6-dev libibumad-dev protobuf-compiler libprotobuf-dev
@@ -22,7 +22,13 @@ test:
 	@$(need) $(to_build) $(to_simulate) etcd-client curl python3-grpcio python3-protobuf \
 		dpkg-dev graphviz protobuf-compiler-grpc
 	cargo build --locked --workspace --bins --tests
-	@$(tools); need_conda grpcurl grpcurl; cargo test --locked --workspace
+	@$(tools); cargo test --locked --workspace -- --skip grpcurl
+
+# Apart, since Debian has no grpcurl, and `make test` must not need conda.
+test-grpcurl:
+	@$(need) $(to_build)
+	cargo build --locked --workspace --bins --tests
+	@. deploy/tools.sh; need_conda grpcurl grpcurl; cargo test --locked --workspace --test api grpcurl
 
 lint:
 	@$(need) $(to_build) $(to_build_verbs)
@@ -40,7 +46,7 @@ lint:
 
 test-faults:
 	@$(need) $(to_build)
-	WEFT_FAULT_SEEDS=0..10000 cargo test --locked --release -p weft-manager --test faults every_promise
+	WEFT_FAULT_SEEDS=0..10000 cargo test --locked --release --workspace --test faults every_promise
 
 test-kernel:
 	@$(need) $(to_build) $(to_build_verbs) ibverbs-providers iproute2
@@ -57,10 +63,7 @@ benchmark: build
 	@$(need) $(to_simulate)
 	cargo run --locked --release -p weft-benchmark -- compare
 	cargo run --locked --release -p weft-benchmark -- scale
-	cargo bench --locked -p weft-routing --bench routing
-	cargo bench --locked -p weft-sa --bench paths
-	cargo bench --locked -p weft-api --bench load
-	@$(tools); cargo bench --locked -p weft-manager --bench joins
+	@$(tools); cargo bench --locked --workspace --no-fail-fast --bench routing --bench paths --bench joins --bench load
 
 fuzz:
 	@$(need) g++

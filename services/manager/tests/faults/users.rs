@@ -23,7 +23,7 @@ pub const GROUPS: u8 = 2;
 const BUSY_HOSTS: usize = 5;
 
 pub fn mgid(group: u8) -> Gid {
-    Gid(0xFF12_A01B << 96 | u128::from(group))
+    Gid(0xFF12_0001 << 96 | u128::from(group))
 }
 
 /// What `policy` gives `port` of `tenant`.
