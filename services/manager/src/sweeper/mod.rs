@@ -114,6 +114,8 @@ struct Sweeper {
     needs_review: bool,
     /// Whether the fabric may differ from what it should hold.
     is_dirty: bool,
+    /// Whether a table went unanswered in this pass.
+    has_unread_tables: bool,
     leftovers: Leftovers,
     /// Why the last sweep stopped early.
     hindrance: Option<Problem>,
@@ -185,6 +187,7 @@ impl Sweeper {
             causes: ["start of term"].into(),
             needs_review: true,
             is_dirty: true,
+            has_unread_tables: false,
             leftovers: Leftovers::default(),
             hindrance: None,
             waiters: Vec::new(),

@@ -85,6 +85,7 @@ impl Sweeper {
         if self.stage == Stage::Pointing {
             return self.point_hosts_here().await;
         }
+        self.has_unread_tables = false;
         if self.is_dirty || !self.view.audited.is_empty() {
             self.read_tables().await?;
         }
@@ -97,13 +98,14 @@ impl Sweeper {
                 self.publish();
             }
             self.reconcile(false).await?;
-            self.is_dirty = self.leftovers.has_failed_write || self.view.changes.forwarding;
+            self.is_dirty =
+                self.leftovers.has_failed_write || self.has_unread_tables || self.view.changes.forwarding;
             self.forget_adoption().await?;
             self.publish();
             self.serving.send_if_modified(|serving| !std::mem::replace(serving, true));
         } else {
             self.write_multicast().await?;
-            self.is_dirty = self.groups.has_work();
+            self.is_dirty = self.groups.has_work() || self.has_unread_tables;
         }
         Ok(())
     }

@@ -22,7 +22,7 @@ impl Sweeper {
         }
         if self.flaps.release(now) {
             self.causes.insert("link calmed down");
-            self.is_dirty = true;
+            (self.is_dirty, self.is_report_stale) = (true, true);
         }
         let fabric = &self.view.fabric;
         let relays = || fabric.switches().map(|(id, _)| id).chain(fabric.local.map(|local| local.node));
@@ -66,7 +66,7 @@ impl Sweeper {
             let fabric = &self.view.fabric;
             let port = self.port_with(lid).filter(|port| fabric.node(port.node).port(number).is_some());
             if let Some(port) = port.filter(|_| number != PortNumber::MANAGEMENT) {
-                self.is_dirty |= self.flaps.reports_errors(fabric.key(port.node.port(number)), now);
+                self.view.changes.any |= self.flaps.reports_errors(fabric.key(port.node.port(number)), now);
             }
         }
         if full {

@@ -1,5 +1,7 @@
 //! What operators change.
 
+use std::time::Duration;
+
 use weft_fabric::policy::PortSettings;
 use weft_fabric::{Policy, PortId};
 use weft_mad::{Lid, Lmc, Mtu, PhysicalState, PortState, Speed, SubnetPrefix, VirtualLanes, Width};
@@ -292,6 +294,7 @@ async fn a_link_that_operators_take_down_again_and_again_is_not_flapping() {
 async fn a_change_that_is_stored_and_not_yet_written_leaves_the_fabric_unsettled() {
     let rig = Rig::up("tree-32").await;
     let (cable, at_once) = (rig.sim.cable("leaf-3", "spine-1"), Change { wait: false, ..waiting() });
+    rig.sim.configure(|options| options.answer_time = Duration::from_millis(2));
     configure(&rig, at_once, cable, |settings| settings.drained = true).await.unwrap();
     assert!(rig.is_routed_through(cable) && !rig.manager.snapshot().report.settled);
     rig.rest().await;

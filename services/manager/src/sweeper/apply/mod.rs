@@ -129,6 +129,7 @@ impl Sweeper {
         blocks.retain(|&(port, _)| !is_doubtful(view, port));
         let mut recorder = Recorder::default();
         let record = |view: &mut View, port, block, result: Result<SmpData, Failure>| {
+            self.has_unread_tables |= result == Err(Failure::Silent);
             result.into_iter().for_each(|data| recorder.record(view, port, block, data));
         };
         self.wire.exchange(view, "reading tables", blocks, Block::get, record).await
@@ -143,13 +144,14 @@ impl Sweeper {
         let settle = |view: &mut View, port: PortId, _, reply: Option<SmpData>| {
             let Some(reply) = reply else { return };
             view.record_switch(port.node, reply.read::<SwitchInfo>().with_port_state_change(false));
+            // The Set has hidden any reboot since SwitchInfo was read, and only the switch's LID still shows it.
+            view.read_again(port);
             view.stale.extend(
                 view.fabric.node(port.node).port_numbers().skip(1).map(|number| port.node.port(number)),
             );
         };
-        self.write("clearing port changes", items, |_, target, _, info| target.set(0, info), settle)
-            .await
-            .map(drop)
+        self.write("clearing port changes", items, |_, target, _, info| target.set(0, info), settle).await?;
+        self.look().await
     }
 
     async fn write_switches(&mut self) -> Result<(), Halt> {

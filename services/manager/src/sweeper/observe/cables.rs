@@ -9,6 +9,8 @@ use crate::sweeper::view::{Need, Obstacle};
 
 /// How often both sides of a contradiction are asked again before it is called a duplicate.
 const HEARINGS: u8 = 3;
+/// How many more probes a known switch gets when one is lost. To give it up may cost every host behind it its groups.
+const REPRIEVES: u8 = 2;
 
 /// A probe whose answer the view does not bear out yet.
 pub struct Doubt {
@@ -30,6 +32,18 @@ impl Observer<'_> {
             request = request.with_retries(0);
         }
         self.batch.submit(request, Query::Probe(exit));
+    }
+
+    pub(super) fn heard_nothing(&mut self, exit: PortId) {
+        let fabric = &self.view.fabric;
+        if let Some(far) = fabric.port(exit).peer.filter(|far| fabric.node(far.node).is_switch()) {
+            let silences = self.silences.entry(far.node).or_default();
+            if *silences < REPRIEVES {
+                *silences += 1;
+                return self.probe(exit);
+            }
+        }
+        self.found_nothing(exit, Obstacle::Silent);
     }
 
     pub(super) fn found_nothing(&mut self, exit: PortId, obstacle: Obstacle) {

@@ -58,6 +58,10 @@ struct Observer<'a> {
     doubts: BTreeMap<PortId, Doubt>,
     /// How often a port was looked for, or a doubtful cable probed.
     attempts: FxHashMap<PortId, u8>,
+    /// How often a probe for each known node went unanswered.
+    silences: FxHashMap<NodeId, u8>,
+    /// The links that were silent before this run, and have not been tried in it.
+    last_resorts: Vec<PortId>,
 }
 
 /// Reads what `view` needs, and says whether a cable came or went. Its only write is to clear PortStateChange.
@@ -71,8 +75,13 @@ pub async fn observe(view: &mut View, wire: &mut Wire, may_write: bool) -> Resul
     }
     let owners = view.fabric.end_ports().filter_map(|(id, port)| Some((port.guid?, id))).collect();
     let batch = wire.transactor.batch();
-    let (found, twins, doubts, attempts) = Default::default();
-    Observer { view, wire, batch, may_write, found, twins, owners, doubts, attempts }.run().await
+    let silent = view.obstacles.iter().filter(|(_, obstacle)| **obstacle == Obstacle::Silent);
+    let exits = silent.filter_map(|(&key, _)| view.fabric.find_port(key));
+    let last_resorts = exits.filter(|&exit| view.fabric.port(exit).peer.is_none()).collect();
+    let (found, twins, doubts, attempts, silences) = Default::default();
+    Observer { view, wire, batch, may_write, found, twins, owners, doubts, attempts, silences, last_resorts }
+        .run()
+        .await
 }
 
 /// The nodes, cables and ports that this worker can reach. It writes nothing.
@@ -133,7 +142,7 @@ impl Observer<'_> {
         let mut done = 0;
         for _ in 0..MAX_WAVES {
             let wave = self.next_wave();
-            if wave.is_empty() && !self.settle_doubts() {
+            if wave.is_empty() && !self.settle_doubts() && !self.try_last_resorts() {
                 break;
             }
             for (port, need) in wave {
@@ -161,6 +170,17 @@ impl Observer<'_> {
         // What is left has no route.
         self.view.needs.clear();
         Ok(())
+    }
+
+    /// Before a switch is given up, a silent link may turn out to be a way to it. Says whether there is more to read.
+    fn try_last_resorts(&mut self) -> bool {
+        let mut switches = self.view.fabric.switches().map(|(id, _)| id.port(PortNumber::MANAGEMENT));
+        if self.last_resorts.is_empty() || switches.all(|switch| self.view.depth(switch).is_some()) {
+            return false;
+        }
+        drop(switches);
+        self.last_resorts.drain(..).for_each(|exit| self.view.probe_again(exit));
+        true
     }
 
     fn next_wave(&mut self) -> Vec<(PortId, Need)> {
@@ -213,7 +233,7 @@ impl Observer<'_> {
             }
             (Query::Description(port), Ok(data)) => self.described(port.node, data.read()),
             (Query::Probe(exit), Ok(data)) => self.arrived(exit, data.read()),
-            (Query::Probe(exit), Err(_)) => self.found_nothing(exit, Obstacle::Silent),
+            (Query::Probe(exit), Err(_)) => self.heard_nothing(exit),
             // A node works without a name, and without a port that it will not speak of.
             (Query::Description(_) | Query::Port { .. }, Err(Failure::Refused(_))) => {}
             (Query::Description(port), Err(_)) => {
