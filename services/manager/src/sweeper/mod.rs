@@ -26,7 +26,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 use weft_fabric::{LidMap, LidOwner, Policy, PortKey, Subnet};
-use weft_mad::SmInfo;
+use weft_mad::{Gid, SmInfo};
 use weft_port::Transactor;
 use weft_store::Writer;
 
@@ -120,6 +120,8 @@ struct Sweeper {
     /// Why the last sweep stopped early.
     hindrance: Option<Problem>,
     waiters: Vec<Waiter>,
+    /// Ports that the inherited snapshot has no way to any more. It may only lack a cable.
+    missing: Vec<Gid>,
     published: Arc<Subnet>,
     report: Arc<Report>,
     is_report_stale: bool,
@@ -191,6 +193,7 @@ impl Sweeper {
             leftovers: Leftovers::default(),
             hindrance: None,
             waiters: Vec::new(),
+            missing: Vec::new(),
             published: inherited.subnet.clone(),
             report: Arc::default(),
             is_report_stale: true,

@@ -102,6 +102,7 @@ impl Sweeper {
                 self.leftovers.has_failed_write || self.has_unread_tables || self.view.changes.forwarding;
             self.forget_adoption().await?;
             self.publish();
+            self.announce_missing();
             self.serving.send_if_modified(|serving| !std::mem::replace(serving, true));
         } else {
             self.write_multicast().await?;

@@ -16,8 +16,8 @@ use tracing_subscriber::fmt::time::FormatTime;
 use crate::{Sabotage, schedule};
 
 const QUICK_SET: Range<u64> = 0..40;
-/// Each of these once broke a promise: a reboot or a lost read in mid-sweep, a stale report, a switch given up too soon.
-const REGRESSIONS: [u64; 9] = [46, 74, 84, 4069, 4619, 7038, 7380, 7712, 9467];
+/// Each of these once broke a promise: a reboot or a lost read in mid-sweep, a stale report, a node given up too soon.
+const REGRESSIONS: [u64; 10] = [46, 74, 84, 1491, 4069, 4619, 7038, 7380, 7712, 9467];
 const ONE_SEED: &str = "WEFT_FAULT_SEED";
 const VERDICT: &str = "verdict: ";
 /// In real time. A run that takes this long is spinning without letting virtual time pass.

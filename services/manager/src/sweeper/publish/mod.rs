@@ -6,7 +6,7 @@ pub mod problems;
 use std::sync::Arc;
 
 use weft_fabric::{Fabric, LidMap, Subnet};
-use weft_mad::{NodeType, Notice, PortState};
+use weft_mad::{NodeType, Notice, PortState, TrapNumber};
 
 use super::{Stage, Sweeper};
 use crate::events::EventKind;
@@ -37,8 +37,20 @@ impl Sweeper {
         let is_master = matches!(self.stage, Stage::Pointing | Stage::Leading);
         if let Some(manager) = self.published.manager_lid().filter(|_| is_master) {
             for (number, gid) in changes.notices {
-                self.administration.notify(Notice::from_manager(number, manager, gid));
+                if number == TrapNumber::PORT_GONE && self.stage == Stage::Pointing {
+                    self.missing.push(gid);
+                } else {
+                    self.administration.notify(Notice::from_manager(number, manager, gid));
+                }
             }
+        }
+    }
+
+    /// Once all is read back, the ports that are still missing have gone.
+    pub(super) fn announce_missing(&mut self) {
+        let Some(manager) = self.published.manager_lid() else { return };
+        for gid in self.missing.drain(..).filter(|gid| self.published.port_by_guid(gid.guid()).is_none()) {
+            self.administration.notify(Notice::from_manager(TrapNumber::PORT_GONE, manager, gid));
         }
     }
 
