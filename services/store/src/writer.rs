@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::Mutex;
 use weft_fabric::{LidOwner, LidRange, Policy};
@@ -24,7 +25,8 @@ struct Term {
     master: Master,
     /// Each commit expects this number and raises it, so that one which lingered in a frozen etcd member cannot
     /// undo a later one.
-    sequence: Mutex<u64>,
+    sequence: AtomicU64,
+    committing: Mutex<()>,
     policy: Mutex<PolicyState>,
 }
 
@@ -41,13 +43,29 @@ impl Writer {
         Self(Arc::new(Term {
             store,
             master,
-            sequence: Mutex::new(0),
+            sequence: AtomicU64::new(0),
+            committing: Mutex::new(()),
             policy: Mutex::new(PolicyState::Unread),
         }))
     }
 
     pub fn epoch(&self) -> Epoch {
         self.0.master.epoch
+    }
+
+    /// Whether the store still has all that this term has committed. A snapshot can bring back the term's key and
+    /// lease without that, and at any revision; the term is then ended.
+    pub async fn is_intact(&self) -> Result<bool> {
+        let Term { store, master, sequence, .. } = &*self.0;
+        let committed = sequence.load(Ordering::Relaxed);
+        if self.stored_sequence().await?.is_some_and(|stored| stored >= committed) {
+            return Ok(true);
+        }
+        let end = [Change::put(keys::ADOPT_LIVE_LIDS, "true"), Change::Delete(keys::MASTER.into())];
+        if store.transact(&[master.still_holds()], &end).await? {
+            tracing::warn!("the store has lost this master's last writes; live LIDs will be kept");
+        }
+        Ok(false)
     }
 
     /// `None` releases an owner's LIDs; where an owner is named twice, the last holds. Many changes take several
@@ -126,32 +144,40 @@ impl Writer {
 
     #[tracing::instrument(name = "store.write", skip_all, fields(changes = changes.len()))]
     pub(crate) async fn commit(&self, changes: &[Change]) -> Result<()> {
-        let Term { store, master, sequence, .. } = &*self.0;
-        let mut sequence = sequence.lock().await;
+        let Term { store, master, sequence, committing, .. } = &*self.0;
+        let _turn = committing.lock().await;
         loop {
-            let expected = Condition::Equals(keys::SEQUENCE.into(), sequence.to_string().into());
+            let number = sequence.load(Ordering::Relaxed);
+            let expected = Condition::Equals(keys::SEQUENCE.into(), number.to_string().into());
             let mut changes = changes.to_vec();
-            changes.push(Change::put_leased(keys::SEQUENCE, (*sequence + 1).to_string(), master.lease));
+            changes.push(Change::put_leased(keys::SEQUENCE, (number + 1).to_string(), master.lease));
             match store.transact(&[master.still_holds(), expected], &changes).await {
                 Ok(true) => {
-                    *sequence += 1;
+                    sequence.store(number + 1, Ordering::Relaxed);
                     return Ok(());
                 }
                 Err(StoreError::LeaseEnded) => return Err(StoreError::Deposed),
                 Err(error) => return Err(error),
-                Ok(false) => *sequence = self.catch_up(*sequence).await?,
+                Ok(false) => sequence.store(self.catch_up(number).await?, Ordering::Relaxed),
             }
         }
     }
 
     /// After a refusal: the number to go on from, if the cause was only a commit whose answer was lost.
     async fn catch_up(&self, expected: u64) -> Result<u64> {
-        let listing = self.0.store.list(keys::SEQUENCE).await?;
-        let stored = listing.get(keys::SEQUENCE).map(|entry| decode(&entry.key, &entry.value)).transpose()?;
+        if !self.is_intact().await? {
+            return Err(StoreError::Deposed);
+        }
+        let stored = self.stored_sequence().await?;
         let (master, _) = Master::read(&*self.0.store).await?;
         stored
             .filter(|&stored| stored > expected && master.as_ref() == Some(&self.0.master))
             .ok_or(StoreError::Deposed)
+    }
+
+    async fn stored_sequence(&self) -> Result<Option<u64>> {
+        let listing = self.0.store.list(keys::SEQUENCE).await?;
+        listing.get(keys::SEQUENCE).map(|entry| decode(&entry.key, &entry.value)).transpose()
     }
 }
 

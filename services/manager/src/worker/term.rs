@@ -41,7 +41,7 @@ impl Session {
         let mut requests = core.successor.subscribe();
         let lead = async {
             let _ = deadline.subscribe().wait_for(Option::is_some).await;
-            self.lead(&reign, writer, policy, stored, serving.clone()).await;
+            self.lead(&reign, writer.clone(), policy, stored, serving.clone()).await;
         };
         let asked = async {
             loop {
@@ -60,7 +60,7 @@ impl Session {
         };
         tokio::select! {
             biased;
-            reason = self.keep_gate_open(lease, master, &deadline) => reason,
+            reason = self.keep_gate_open(lease, master, &writer, &deadline) => reason,
             name = asked => make_way(name),
             name = roster.heed(reign.epoch) => make_way(name),
             () = lead => DEPOSED.to_owned(),
@@ -115,6 +115,7 @@ impl Session {
         &self,
         lease: Lease,
         master: &Master,
+        writer: &Writer,
         deadline: &watch::Sender<Option<Instant>>,
     ) -> Reason {
         // The rest of the lease is the margin for clocks that run apart, and for Sets on their way.
@@ -122,7 +123,7 @@ impl Session {
         let mut masters = self.core.master.subscribe();
         loop {
             let (sent, mut pause) = (Instant::now(), RETRY / 4);
-            if let Some((nonce, is_master)) = self.renew(lease, master).await {
+            if let Some((nonce, is_master)) = self.renew(lease, master, writer).await {
                 let has_lapsed = deadline.borrow().is_some_and(|deadline| deadline <= Instant::now());
                 if !is_master {
                     return DEPOSED.to_owned();
@@ -147,15 +148,18 @@ impl Session {
 
     /// The key is read too: it can be deleted under a live lease, and an etcd member that is cut off goes on
     /// acknowledging keep-alives for a while.
-    async fn renew(&self, lease: Lease, master: &Master) -> Option<(Nonce, bool)> {
+    async fn renew(&self, lease: Lease, master: &Master, writer: &Writer) -> Option<(Nonce, bool)> {
         let core = &self.core;
         let nonce = timeout(lease.ttl, self.transactor.port().stamp()).await.ok()?.ok()?;
-        let asked =
-            futures::future::try_join(core.parts.store.keep_alive(lease.id), core.mastership.master());
+        let asked = futures::future::try_join3(
+            core.parts.store.keep_alive(lease.id),
+            core.mastership.master(),
+            writer.is_intact(),
+        );
         let late = || Err(StoreError::Unreachable("the lease was not renewed".to_owned()));
         let answers = timeout(lease.ttl, asked).await.unwrap_or_else(|_| late());
-        let (is_alive, holder) = core.checked(answers).ok()?;
-        Some((nonce, is_alive && holder.as_ref() == Some(master)))
+        let (is_alive, holder, is_intact) = core.checked(answers).ok()?;
+        Some((nonce, is_alive && is_intact && holder.as_ref() == Some(master)))
     }
 
     /// A fenced worker answers NotActive, which another SM takes as its turn.

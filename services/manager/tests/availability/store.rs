@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 use weft_manager::Role;
+use weft_store::{Change, Store};
 
 use crate::cluster::{Cluster, LEASE};
 
@@ -65,22 +66,29 @@ async fn a_key_that_vanishes_under_an_unknowing_master_is_outwaited() {
 
 #[tokio::test(start_paused = true)]
 async fn an_old_snapshot_renumbers_no_running_host() {
-    let cluster = Cluster::pair().await;
-    let snapshot = cluster.store.snapshot();
-    let (change, guid) =
-        (weft_manager::Change { wait: true, force: true, ..Default::default() }, cluster.guid("host-9"));
-    let pinned = cluster.manager("a").change_policy(change, move |policy, _| {
-        policy.pinned_lids.insert(guid, weft_mad::Lid(900));
-        Ok(())
-    });
-    pinned.await.unwrap();
-    let lids = cluster.lids();
-    assert_eq!(lids[&guid].base.0, 900);
+    // Other users of the store can raise its revision past the old one before the master looks.
+    for foreign_writes in [0, 100] {
+        let cluster = Cluster::pair().await;
+        let snapshot = cluster.store.snapshot();
+        let (change, guid) =
+            (weft_manager::Change { wait: true, force: true, ..Default::default() }, cluster.guid("host-9"));
+        let pinned = cluster.manager("a").change_policy(change, move |policy, _| {
+            policy.pinned_lids.insert(guid, weft_mad::Lid(900));
+            Ok(())
+        });
+        pinned.await.unwrap();
+        let lids = cluster.lids();
+        assert_eq!(lids[&guid].base.0, 900);
 
-    cluster.store.rewind(&snapshot);
-    cluster.settle().await;
-    assert_eq!(cluster.lids(), lids);
-    assert_eq!(weft_store::load(&cluster.store).await.unwrap().lids[&guid.into()], lids[&guid]);
+        cluster.store.rewind(&snapshot);
+        for _ in 0..foreign_writes {
+            cluster.store.transact(&[], &[Change::put("foreign", "")]).await.unwrap();
+        }
+        sleep(LEASE).await;
+        cluster.settle().await;
+        assert_eq!(cluster.lids(), lids);
+        assert_eq!(weft_store::load(&cluster.store).await.unwrap().lids[&guid.into()], lids[&guid]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
