@@ -8,10 +8,13 @@ use tempfile::TempDir;
 
 use crate::{Outcome, Process, free_address, run};
 
-/// `$WEFT`, or the build beside this test. Cargo does not build another package's binary for a test: `make test`
-/// does.
+/// `$WEFT`, or the build beside this test or benchmark. Cargo does not build another package's binary for a test:
+/// `make test` does.
 pub fn binary() -> PathBuf {
-    let beside = || std::env::current_exe().ok()?.ancestors().nth(2).map(|folder| folder.join("weft"));
+    let beside = || {
+        let own = std::env::current_exe().ok()?;
+        own.ancestors().skip(1).find(|folder| !folder.ends_with("deps")).map(|folder| folder.join("weft"))
+    };
     let path = std::env::var_os("WEFT").map(PathBuf::from).or_else(beside).expect("a build folder");
     path.canonicalize().unwrap_or_else(|error| panic!("{}: {error}; run `cargo build` first", path.display()))
 }
