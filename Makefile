@@ -60,8 +60,9 @@ package: build
 	deploy/debian/build $(release) target/package
 
 benchmark: build
-	@$(need) $(to_simulate)
+	@$(need) $(to_simulate) etcd-client
 	cargo run --locked --release -p weft-benchmark -- compare
+	@$(tools); cargo run --locked --release -p weft-benchmark -- failover
 	cargo run --locked --release -p weft-benchmark -- scale
 	@$(tools); cargo bench --locked --workspace --no-fail-fast --bench routing --bench paths --bench joins --bench load
 

@@ -3,6 +3,7 @@
 //! ibsim serves ten programs at once, has no timeouts, and cuts every MAD after 224 bytes, so `saquery` sees only
 //! the first records of a table.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -103,8 +104,19 @@ impl Ibsim {
         self.opensm_with(node, settings, |_| {})
     }
 
-    /// `prepare` may change the environment.
-    pub fn opensm_with(&self, node: &str, settings: &[&str], prepare: impl FnOnce(&mut Command)) -> Process {
+    /// As `opensm`, for one that meets another SM, and so sends traps.
+    pub fn contending_opensm(&self, node: &str, settings: &[&str]) -> Process {
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/src/trap_timeout.c");
+        let library = self.folder().join(format!("trap_timeout-{node}.so"));
+        run(Command::new("cc")
+            .args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", source, "-o"])
+            .arg(&library))
+        .success();
+        let preloaded = std::env::join_paths([library, client_library()]).expect("paths with no colon");
+        self.opensm_with(node, settings, |command| _ = command.env("LD_PRELOAD", preloaded))
+    }
+
+    fn opensm_with(&self, node: &str, settings: &[&str], prepare: impl FnOnce(&mut Command)) -> Process {
         let home = self.folder().join(format!("opensm-{node}"));
         std::fs::create_dir_all(&home).expect("a folder for OpenSM");
         let own = format!(
@@ -128,6 +140,12 @@ impl Ibsim {
     /// Nodes, cables and LIDs, as `ibnetdiscover` on `node` finds them.
     pub fn discover(&self, node: &str) -> Fabric {
         topology::parse(&self.tool(node, &["ibnetdiscover"]).success()).expect("a dump that Weft reads")
+    }
+
+    /// Each port's base LID, as seen from `node`.
+    pub fn lids(&self, node: &str) -> BTreeMap<PortGuid, Lid> {
+        let fabric = self.discover(node);
+        fabric.end_ports().filter_map(|(_, port)| Some((port.guid?, port.lids()?.base))).collect()
     }
 
     /// As `discover`, with each switch's unicast table from `ibroute`.

@@ -140,8 +140,7 @@ impl Site {
     }
 
     fn lids(&self) -> BTreeMap<PortGuid, Lid> {
-        let fabric = self.ibsim.discover(OBSERVER);
-        fabric.end_ports().filter_map(|(_, port)| Some((port.guid?, port.lids()?.base))).collect()
+        self.ibsim.lids(OBSERVER)
     }
 
     /// Without its MLID, which each manager picks for itself, and what depends on its members.

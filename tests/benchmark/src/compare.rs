@@ -2,18 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::io::Write;
-use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use weft_fabric::{Fabric, LidMap, NodeId, topology};
 use weft_routing::{Analysis, Input, analyse};
 use weft_tests::{Ibsim, Process};
 
-use crate::table::Table;
+use crate::settings;
+use crate::table::{Table, seconds};
 use crate::usage::{peak_megabytes, processor_time};
 use crate::wire::Watch;
-
-const IN_FLIGHT: &str = "32";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -41,23 +39,18 @@ impl Arguments {
         for (spec, fabric) in fabrics.collect::<anyhow::Result<Vec<_>>>()? {
             let cast =
                 Cast::of(&fabric).with_context(|| format!("{spec} needs two hosts and two switches"))?;
-            let usual = if spec.starts_with("tree") { "ftree,updn,nue" } else { "nue" };
+            let usual = if spec.starts_with("tree") { settings::TREE_ENGINES } else { "nue" };
             let engines = self.opensm_routing.as_deref().unwrap_or(usual);
 
             let ibsim = Ibsim::of(fabric.clone());
             let watch = Watch::start(&ibsim)?;
-            let weft =
-                ibsim.worker(&cast.manager, &["--max-outstanding", IN_FLIGHT, "--sweep-interval", "1h"]);
+            let weft = ibsim.worker(&cast.manager, &settings::WEFT);
             report.add([spec, "Weft"], &ibsim, &cast, &weft.process, watch)?;
             drop((weft, ibsim));
 
-            let settings = format!(
-                "routing_engine {engines}\nconnect_roots TRUE\nsweep_interval 0\n\
-                 max_wire_smps {IN_FLIGHT}\nmax_wire_smps2 {IN_FLIGHT}"
-            );
             let ibsim = Ibsim::of(fabric);
             let watch = Watch::start(&ibsim)?;
-            let opensm = ibsim.opensm(&cast.manager, &[&settings]);
+            let opensm = ibsim.opensm(&cast.manager, &[&settings::opensm(engines)]);
             report.add([spec, &format!("OpenSM ({engines})")], &ibsim, &cast, &opensm, watch)?;
         }
         print!("{}{}{}", report.cold_start, report.pulled_cable, report.reboot);
@@ -166,10 +159,6 @@ impl Cast {
             Some(Self { manager: manager.clone(), host, switch: name(switch)?, uplink: uplink as u8 })
         })
     }
-}
-
-fn seconds(time: Duration) -> String {
-    format!("{:.2}", time.as_secs_f64())
 }
 
 fn merits(fabric: &Fabric) -> anyhow::Result<[String; 3]> {

@@ -1,6 +1,7 @@
 //! A table in Markdown.
 
 use std::fmt;
+use std::time::Duration;
 
 pub struct Table<const COLUMNS: usize> {
     title: &'static str,
@@ -26,4 +27,8 @@ impl<const COLUMNS: usize> fmt::Display for Table<COLUMNS> {
         writeln!(formatter, "|{}", "---|".repeat(COLUMNS))?;
         self.rows.iter().try_for_each(|row| writeln!(formatter, "| {} |", row.join(" | ")))
     }
+}
+
+pub fn seconds(time: Duration) -> String {
+    format!("{:.2}", time.as_secs_f64())
 }

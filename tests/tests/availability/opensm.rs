@@ -1,9 +1,7 @@
 //! The SMInfo election against real OpenSM.
 
-use std::process::Command;
-
 use weft_tests::etcd::Etcd;
-use weft_tests::{Ibsim, Process, run, wait_for, wait_until};
+use weft_tests::{Ibsim, Process, wait_for, wait_until};
 
 use crate::takeover::{WITNESS, join, lids, wait_for_master};
 
@@ -20,19 +18,9 @@ enum Manager {
 
 /// It polls its master often, and gives up on it soon.
 fn opensm(ibsim: &Ibsim, node: &str, priority: u8) -> Process {
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/availability/trap_timeout.c");
-    let library = ibsim.folder().join("trap_timeout.so");
-    run(Command::new("cc")
-        .args(["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", source, "-o"])
-        .arg(&library))
-    .success();
     let settings =
         [&format!("sm_priority {priority}"), "sminfo_polling_timeout 500", "polling_retry_number 2"];
-    ibsim.opensm_with(node, &settings, |command| {
-        let preloaded = command.get_envs().find_map(|(key, value)| value.filter(|_| key == "LD_PRELOAD"));
-        let both = std::env::join_paths([library.as_os_str(), preloaded.unwrap()]).unwrap();
-        command.env("LD_PRELOAD", both);
-    })
+    ibsim.contending_opensm(node, &settings)
 }
 
 #[track_caller]

@@ -10,8 +10,7 @@ use weft_tests::{Ibsim, Worker, wait_until};
 pub const WITNESS: &str = "host-9";
 
 pub fn lids(ibsim: &Ibsim) -> BTreeMap<PortGuid, Lid> {
-    let fabric = ibsim.discover(WITNESS);
-    fabric.end_ports().filter_map(|(_, port)| Some((port.guid?, port.lids()?.base))).collect()
+    ibsim.lids(WITNESS)
 }
 
 /// Waits until hosts name the SM on `node`, and it answers them as their master.
