@@ -16,6 +16,8 @@ use weft_mad::{Lid, PortGuid, PortNumber};
 use crate::{Outcome, Process, Worker, run};
 
 const PROMPT: &str = "sim> ";
+const LINEAR_FORWARDING_TABLE: &str = "0x19";
+const LIDS_IN_A_BLOCK: usize = 64;
 
 /// Nodes are named by their descriptions, such as `host-0`. A program runs on its node's port 0 or 1.
 pub struct Ibsim {
@@ -154,19 +156,29 @@ impl Ibsim {
         let routes = weft_fabric::model::Routes::new(&fabric);
         for id in fabric.switches().map(|(id, _)| id).collect::<Vec<_>>() {
             let route = routes.to(&fabric, id.port(PortNumber::MANAGEMENT)).expect("a route").to_string();
-            let mut entries = Vec::new();
-            for (lid, port) in
-                self.tool(node, &["ibroute", "-n", "-D", &route]).success().lines().filter_map(entry)
-            {
-                entries.resize(lid, PortNumber::NO_ROUTE.0);
-                entries.push(port);
-            }
+            let entries = self.linear_table(node, &route);
             let switch = fabric.node_mut(id).switch.as_mut().expect("a switch");
             let top = Lid(entries.len().saturating_sub(1) as u16);
             switch.info = switch.info.map(|info| info.with_linear_fdb_top(top));
             switch.linear = LinearTable::known(Arc::new(entries));
         }
         fabric
+    }
+
+    fn linear_table(&self, node: &str, route: &str) -> Vec<u8> {
+        let dump = self.tool(node, &["ibroute", "-n", "-D", route]).success();
+        let top = top_lid(&dump).unwrap_or_else(|| panic!("no range of LIDs in {dump}"));
+        let mut entries = vec![PortNumber::NO_ROUTE.0; top + 1];
+        for (lid, port) in dump.lines().filter_map(entry) {
+            entries[lid] = port;
+        }
+        // ibroute leaves out the last block when the top LID is its first.
+        if top.is_multiple_of(LIDS_IN_A_BLOCK) {
+            let block = (top / LIDS_IN_A_BLOCK).to_string();
+            let bytes = self.tool(node, &["smpdump", "-D", route, LINEAR_FORWARDING_TABLE, &block]).success();
+            entries[top] = u8::from_str_radix(&bytes[..2], 16).expect("a block in hexadecimal");
+        }
+        entries
     }
 
     /// One field of what `smpquery` on `node` prints for `query`, such as `["portinfo", "3"]`.
@@ -176,6 +188,11 @@ impl Ibsim {
         let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
         value.unwrap_or_else(|| panic!("no {name} in {text}")).trim_start_matches('.').trim().to_owned()
     }
+}
+
+/// From `Unicast lids [0x0-0x240] of switch`.
+fn top_lid(dump: &str) -> Option<usize> {
+    usize::from_str_radix(dump.split_once("-0x")?.1.split_once(']')?.0, 16).ok()
 }
 
 /// `0x0004 012`: a LID and its port.

@@ -64,6 +64,17 @@ fn a_tree_comes_up_and_routes_around_a_pulled_cable() {
 }
 
 #[test]
+fn the_top_lid_is_routed_when_it_is_alone_in_its_block() {
+    let mut builder = Builder::new();
+    let switch = builder.switch("only", 64);
+    builder.hosts(switch, 63);
+    let ibsim = Ibsim::of(builder.finish());
+    let worker = bring_up(&ibsim, "host-0", &[]);
+    assert_eq!(ibsim.lids("host-0").into_values().max(), Some(Lid(64)));
+    assert_up(&ibsim, "host-0", &worker);
+}
+
+#[test]
 fn a_ring_with_a_router_a_dual_port_adapter_a_loopback_and_a_254_port_switch_comes_up() {
     let mut builder = Builder::new();
     let mut ring = Vec::from_iter((0..4).map(|number| builder.switch(&format!("ring-{number}"), 8)));
