@@ -11,13 +11,11 @@ use std::sync::Arc;
 
 use tempfile::TempDir;
 use weft_fabric::{Fabric, LinearTable, topology};
-use weft_mad::{Lid, PortGuid, PortNumber};
+use weft_mad::{AttributeId, Lid, LinearBlock, PortGuid, PortNumber};
 
 use crate::{Outcome, Process, Worker, run};
 
 const PROMPT: &str = "sim> ";
-const LINEAR_FORWARDING_TABLE: &str = "0x19";
-const LIDS_IN_A_BLOCK: usize = 64;
 
 /// Nodes are named by their descriptions, such as `host-0`. A program runs on its node's port 0 or 1.
 pub struct Ibsim {
@@ -173,9 +171,10 @@ impl Ibsim {
             entries[lid] = port;
         }
         // ibroute leaves out the last block when the top LID is its first.
-        if top.is_multiple_of(LIDS_IN_A_BLOCK) {
-            let block = (top / LIDS_IN_A_BLOCK).to_string();
-            let bytes = self.tool(node, &["smpdump", "-D", route, LINEAR_FORWARDING_TABLE, &block]).success();
+        if top.is_multiple_of(LinearBlock::LIDS) {
+            let attribute = AttributeId::LINEAR_FORWARDING_TABLE.0.to_string();
+            let block = (top / LinearBlock::LIDS).to_string();
+            let bytes = self.tool(node, &["smpdump", "-D", route, &attribute, &block]).success();
             entries[top] = u8::from_str_radix(&bytes[..2], 16).expect("a block in hexadecimal");
         }
         entries

@@ -5,6 +5,7 @@ use std::io::Write;
 
 use anyhow::{Context, ensure};
 use weft_fabric::{Fabric, LidMap, NodeId, topology};
+use weft_mad::LinearBlock;
 use weft_routing::{Analysis, Input, analyse};
 use weft_tests::{Ibsim, Process};
 
@@ -176,7 +177,10 @@ fn merits(fabric: &Fabric) -> anyhow::Result<[String; 3]> {
 fn changed_blocks(before: &Fabric, after: &Fabric) -> usize {
     let changed = |(_, node): (_, &weft_fabric::Node)| {
         let old = &before.node(before.find(node.guid())?).switch.as_ref()?.linear;
-        let blocks = old.entries().chunks(64).zip(node.switch.as_ref()?.linear.entries().chunks(64));
+        let blocks = old
+            .entries()
+            .chunks(LinearBlock::LIDS)
+            .zip(node.switch.as_ref()?.linear.entries().chunks(LinearBlock::LIDS));
         Some(blocks.filter(|(old, new)| old != new).count())
     };
     after.switches().filter_map(changed).sum()
