@@ -5,20 +5,16 @@
 
 mod administration;
 mod election;
-pub mod events;
-mod handle;
-mod inbox;
-pub mod report;
-mod shared;
+mod hub;
 mod sweeper;
-mod traps;
+mod values;
 mod worker;
 
 pub use administration::SaCounts;
-pub use handle::{Change, OperationError, Outcome};
-pub use shared::Snapshot;
-pub use sweeper::{Compute, Timing};
-pub use traps::TrapCount;
+pub use hub::{EventLog, TrapCount};
+pub use values::{
+    ChangeOptions, Compute, OperationError, Outcome, ProblemList, Snapshot, Timing, events, report,
+};
 pub use worker::{
     Concern, Config, Feed, Handover, Leader, LocalPeers, Manager, Member, Parts, PeerError, Peers, Position,
     Role, SNAPSHOT_FORMAT, Status, Successor, Vitals,

@@ -11,7 +11,7 @@ use weft_mad::{
     AttributeId, DirectedRoute, Gid, Layout, Lid, Lmc, MKey, Method, PKey, SmInfo, SmKey, Smp, Speed, Status,
     SubnetPrefix, VirtualLanes, VlArbitrationBlock, Width,
 };
-use weft_manager::{Change, Compute, Config, LocalPeers, Manager, Parts};
+use weft_manager::{ChangeOptions, Compute, Config, LocalPeers, Manager, Parts};
 use weft_sim::{Options, Simulator, check};
 use weft_store::MemoryStore;
 
@@ -53,7 +53,7 @@ impl Site {
     }
 
     async fn apply(&self, master: &Manager, given: Policy) {
-        let change = Change { wait: true, ..Change::default() };
+        let change = ChangeOptions { wait: true, ..ChangeOptions::default() };
         let edited = master.change_policy(change, move |policy, _| {
             *policy = policy.configured_like(&given);
             Ok(())
@@ -125,10 +125,11 @@ async fn deleting_the_last_api_partition_takes_its_key_away() {
     for (tenants, keys) in
         [(partitions::parse("red=0x10: ALL_CAS;").unwrap(), &[0xFFFF, 0x10][..]), ([].into(), &[0xFFFF])]
     {
-        let edited = master.change_policy(Change { wait: true, ..Change::default() }, |policy, _| {
-            policy.api_partitions = tenants;
-            Ok(())
-        });
+        let edited =
+            master.change_policy(ChangeOptions { wait: true, ..ChangeOptions::default() }, |policy, _| {
+                policy.api_partitions = tenants;
+                Ok(())
+            });
         assert!(edited.await.unwrap().applied);
         assert_eq!(site.pkeys("host-5"), keys);
     }

@@ -7,6 +7,7 @@ mod search;
 mod term;
 #[cfg(test)]
 mod tests;
+pub mod traps;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -23,8 +24,8 @@ use weft_sa::{Answer, Directory, Readings, Registry, Request, Sources, Work};
 
 use self::search::{Lane, Search};
 use self::term::Intake;
-use crate::Compute;
-use crate::shared::Shared;
+use crate::hub::Hub;
+use crate::values::Compute;
 
 /// The SA's requests since this worker started. The rest of those received are waiting, or got no answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,7 +37,7 @@ pub struct SaCounts {
 }
 
 pub(crate) struct Administration {
-    shared: Arc<Shared>,
+    hub: Arc<Hub>,
     compute: Compute,
     runtime: Handle,
     /// As it is stored.
@@ -55,9 +56,9 @@ pub(crate) struct Administration {
 
 impl Administration {
     /// It must be called inside a tokio runtime.
-    pub fn new(shared: Arc<Shared>, compute: Compute) -> Arc<Self> {
+    pub fn new(hub: Arc<Hub>, compute: Compute) -> Arc<Self> {
         Arc::new(Self {
-            shared,
+            hub,
             compute,
             runtime: Handle::current(),
             registry: ArcSwap::default(),
@@ -126,7 +127,7 @@ impl Administration {
     /// That of the newest snapshot, so that no answer lags behind what the sweeper has published.
     fn directory(&self) -> Arc<Directory> {
         let mut directory = self.directory.lock();
-        let snapshot = self.shared.snapshot();
+        let snapshot = self.hub.snapshot();
         if !Arc::ptr_eq(directory.subnet(), &snapshot.subnet) {
             *directory = Arc::new(Directory::new(Arc::clone(&snapshot.subnet)));
         }

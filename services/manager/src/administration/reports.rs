@@ -102,7 +102,7 @@ impl Courier {
     /// The LID is checked too, since it may have passed to another port while the report waited.
     fn is_subscribed(&self, report: &Report) -> bool {
         let (subnet, registry) =
-            (&self.administration.shared.snapshot().subnet, self.administration.registry.load());
+            (&self.administration.hub.snapshot().subnet, self.administration.registry.load());
         subnet.port_by_guid(report.subscriber).and_then(|port| subnet.lid(port)) == Some(report.address.lid)
             && registry
                 .subscriptions_of(report.subscriber)

@@ -11,7 +11,7 @@ use weft_sa::{Answer, Directory, Read, Readings, Request};
 
 use super::Administration;
 use super::queue::FairQueue;
-use crate::Compute;
+use crate::values::Compute;
 
 #[derive(Clone)]
 pub struct Search {

@@ -14,8 +14,8 @@ use weft_store::{StoreError, Writer};
 use super::Administration;
 use super::queue::FairQueue;
 use super::reports::Couriers;
-use crate::events::EventKind;
-use crate::report::ProblemKind;
+use crate::values::events::EventKind;
+use crate::values::report::ProblemKind;
 
 /// Requests in one commit. In a storm of joins, the first need not wait for the last.
 const BATCH: usize = 2048;
@@ -61,7 +61,7 @@ impl Administration {
     pub async fn run(self: Arc<Self>, transactor: Transactor, writer: Writer) {
         *self.intake.lock() = Some(Intake::default());
         let _close = CloseIntake(&self);
-        let (start, mut published) = (Instant::now(), self.shared.published());
+        let (start, mut published) = (Instant::now(), self.hub.published());
         let mut registrar = Registrar::new(self.registry(), self.directory());
         let mut couriers = Couriers::new(Arc::clone(&self), transactor.clone());
         loop {
@@ -81,7 +81,7 @@ impl Administration {
                 self.load(registrar.registry().clone());
             }
             if !effects.mlids.is_empty() {
-                self.shared.inbox.groups_changed(effects.mlids);
+                self.hub.inbox.groups_changed(effects.mlids);
             }
             replies.into_iter().for_each(|(request, reply)| self.respond(&transactor, request, reply));
             effects.refusals.iter().for_each(|refusal| self.log(refusal));
@@ -106,7 +106,7 @@ impl Administration {
     }
 
     fn log(&self, Refusal { port, mgid, reason }: &Refusal) {
-        let subnet = &self.shared.snapshot().subnet;
+        let subnet = &self.hub.snapshot().subnet;
         let id = port.and_then(|port| subnet.port_by_guid(port));
         let message = match port {
             Some(port) => {
@@ -116,7 +116,7 @@ impl Administration {
             None => format!("the policy's group {mgid} cannot be made: {reason}"),
         };
         let port = id.map(|id| subnet.fabric().key(id));
-        self.shared
+        self.hub
             .events
             .record(EventKind::Problem { kind: ProblemKind::Partitions, port, resolved: false }, message);
     }

@@ -214,13 +214,13 @@ async fn a_table_is_read_from_the_ports_and_a_silent_one_delays_no_other_search(
 #[tokio::test(start_paused = true)]
 async fn a_refused_join_is_logged_once_with_the_ports_name() {
     let (site, manager, _) = Site::start().await;
-    let (client, before) = (site.client(5), manager.shared.events.latest());
+    let (client, before) = (site.client(5), manager.hub.events.latest());
     let record = MemberRecord::default().with_mgid(BROADCAST).with_port_gid(client.gid).with_q_key(7);
     for _ in 0..3 {
         let answer = client.ask(Method::SET, 0x10007, record.with_join_state(JoinState::FULL)).await;
         assert_eq!(answer, Some(Err(Status::INVALID_REQUEST)));
     }
-    let events = manager.shared.events.after(before).events;
+    let events = manager.hub.events.after(before).events;
     assert_eq!(events.len(), 1);
     assert!(events[0].message.starts_with("\"host-5\" port 1"), "{}", events[0].message);
     assert!(

@@ -15,10 +15,10 @@ use super::decide::links::{self, Renewal};
 use super::plan::links_to_reset;
 use super::wire::Halt;
 use super::{Stage, Sweeper, observe};
-use crate::events::EventKind;
-use crate::handle::{Change, OperationError, Outcome};
-use crate::inbox::{Command, Operation, Reply};
-use crate::report::Sweep;
+use crate::values::events::EventKind;
+use crate::values::report::Sweep;
+use crate::values::{ChangeOptions, OperationError, Outcome};
+use crate::values::{Command, Operation, Reply};
 
 /// How long a change waits for its links to train.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -51,7 +51,7 @@ impl Sweeper {
         if decision.as_ref().is_ok_and(|outcome| outcome.changed) && !change.dry_run {
             self.causes.insert("operator");
             let message = format!("{} asked for: {}", change.caller, change.summary);
-            self.shared.events.record(EventKind::Change { caller: change.caller }, message);
+            self.hub.events.record(EventKind::Change { caller: change.caller }, message);
         }
         match decision {
             Ok(outcome) if change.wait && !change.dry_run && !outcome.changed && self.is_settled() => {
@@ -110,7 +110,7 @@ impl Sweeper {
 
     async fn edit(
         &mut self,
-        change: &Change,
+        change: &ChangeOptions,
         edit: impl FnOnce(&mut Policy, &Self) -> Result<(), OperationError>,
     ) -> Decision {
         let (fabric, old) = (&self.view.fabric, &*self.policy);
@@ -170,7 +170,7 @@ impl Sweeper {
         OperationError::Store(error.to_string())
     }
 
-    async fn reset(&mut self, change: &Change, key: PortKey) -> Decision {
+    async fn reset(&mut self, change: &ChangeOptions, key: PortKey) -> Decision {
         let fabric = &self.view.fabric;
         let port = fabric
             .find_port(key)
@@ -198,7 +198,7 @@ impl Sweeper {
         Ok(outcome)
     }
 
-    async fn release(&mut self, change: &Change, port: PortGuid) -> Decision {
+    async fn release(&mut self, change: &ChangeOptions, port: PortGuid) -> Decision {
         let is_freed = self.published.port_by_guid(port).is_none() && self.lids.contains_key(&port.into());
         if !is_freed && !self.policy.pinned_lids.contains_key(&port) && self.lids.contains_key(&port.into()) {
             let message =
@@ -220,7 +220,7 @@ impl Sweeper {
         Ok(Outcome { changed: outcome.changed || is_freed, ..outcome })
     }
 
-    async fn reroute(&mut self, change: &Change) -> Decision {
+    async fn reroute(&mut self, change: &ChangeOptions) -> Decision {
         let plan = self.plan(&self.policy, &self.renewals, true).await;
         if !change.dry_run {
             self.require_writing()?;

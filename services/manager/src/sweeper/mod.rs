@@ -15,7 +15,6 @@ mod plan;
 mod publish;
 mod schedule;
 mod sweep;
-mod timing;
 mod triggers;
 mod view;
 mod wire;
@@ -39,19 +38,19 @@ use self::decide::switches::Tops;
 use self::flaps::Flaps;
 pub(crate) use self::observe::survey;
 use self::schedule::Schedule;
-pub use self::timing::{Compute, Timing};
 use self::view::View;
 use self::wire::Wire;
 use crate::administration::Administration;
 use crate::election::Election;
-use crate::report::{Problem, Report};
-use crate::shared::{Shared, Snapshot};
+use crate::hub::Hub;
+use crate::values::report::{Problem, Report};
+use crate::values::{Snapshot, Timing};
 
 /// How many waiting changes are stored before one sweep applies them all.
 const COMMANDS_PER_SWEEP: usize = 256;
 
-pub(crate) struct Term {
-    pub shared: Arc<Shared>,
+pub(crate) struct SweeperParts {
+    pub hub: Arc<Hub>,
     pub transactor: Transactor,
     pub writer: Writer,
     pub election: Arc<Election>,
@@ -82,7 +81,7 @@ enum Stage {
 }
 
 struct Sweeper {
-    shared: Arc<Shared>,
+    hub: Arc<Hub>,
     writer: Writer,
     election: Arc<Election>,
     administration: Arc<Administration>,
@@ -128,9 +127,9 @@ struct Sweeper {
 }
 
 /// Returns only when the store says that the term is over. Dropping the future stops all writes.
-pub(crate) async fn run(term: Term) {
-    let (shared, election) = (term.shared.clone(), term.election.clone());
-    let mut commands = shared.inbox.open();
+pub(crate) async fn run(term: SweeperParts) {
+    let (hub, election) = (term.hub.clone(), term.election.clone());
+    let mut commands = hub.inbox.open();
     let mut sweeper = Sweeper::new(term);
     while sweeper.stage != Stage::Deposed {
         sweeper.sweep().await;
@@ -141,12 +140,11 @@ pub(crate) async fn run(term: Term) {
                 None
             }
             command = commands.recv() => command,
-            () = shared.inbox.triggered() => None,
+            () = hub.inbox.triggered() => None,
             () = sleep_until(sweeper.next_wake()) => None,
         };
         // Traffic that is failing goes before further changes.
-        let more =
-            std::iter::from_fn(|| if shared.inbox.is_urgent() { None } else { commands.try_recv().ok() });
+        let more = std::iter::from_fn(|| if hub.inbox.is_urgent() { None } else { commands.try_recv().ok() });
         for command in command.into_iter().chain(more).take(COMMANDS_PER_SWEEP) {
             sweeper.execute(command).await;
         }
@@ -154,8 +152,8 @@ pub(crate) async fn run(term: Term) {
 }
 
 impl Sweeper {
-    fn new(term: Term) -> Self {
-        let Term { shared, transactor, policy, timing, .. } = term;
+    fn new(term: SweeperParts) -> Self {
+        let SweeperParts { hub, transactor, policy, timing, .. } = term;
         transactor.set_m_keys(policy.keys.m_key, &policy.keys.former_m_keys);
         let inherited = term.inherited.unwrap_or_default();
         let mut view = View { fabric: inherited.subnet.fabric().clone(), ..View::default() };
@@ -163,8 +161,8 @@ impl Sweeper {
         let shunned = decide::links::shunned(&view.fabric, &policy).collect();
         let trunks = inherited.report.routing.as_ref().map(|_| usable_trunks(&view.fabric, &shunned));
         Self {
-            wire: Wire::new(transactor, Some(shared.clone())),
-            shared,
+            wire: Wire::new(transactor, Some(hub.clone())),
+            hub,
             writer: term.writer,
             election: term.election,
             administration: term.administration,

@@ -12,7 +12,7 @@ use super::apply::tables::{QosWrites, partition_problem};
 use super::decide::lids;
 use super::decide::links::{self, Renewal};
 use super::decide::ports::{self, Wishes};
-use crate::report::{Plan, Problem, ProblemKind, Step};
+use crate::values::report::{Preview, Problem, ProblemKind, Step};
 
 impl Sweeper {
     pub(super) async fn plan(
@@ -20,8 +20,8 @@ impl Sweeper {
         policy: &Policy,
         renewals: &BTreeMap<PortKey, Renewal>,
         afresh: bool,
-    ) -> Plan {
-        let (fabric, mut plan) = (&self.view.fabric, Plan::default());
+    ) -> Preview {
+        let (fabric, mut plan) = (&self.view.fabric, Preview::default());
         let adopt = self.adopts_live_lids || self.stage == super::Stage::Deferring;
         let (lids, errors) = lids::decided(fabric, policy, &self.lids, adopt);
         for (guid, error) in errors {
@@ -97,8 +97,8 @@ pub fn links_to_reset(fabric: &Fabric, renewals: &BTreeMap<PortKey, Renewal>) ->
     ports.filter_map(|port| Some(port.min(fabric.port(port).peer?))).collect()
 }
 
-fn note(plan: &mut Plan, fabric: &Fabric, port: PortId, what: impl FnOnce() -> String) {
-    if plan.steps.len() < Plan::MAX_STEPS {
+fn note(plan: &mut Preview, fabric: &Fabric, port: PortId, what: impl FnOnce() -> String) {
+    if plan.steps.len() < Preview::MAX_STEPS {
         plan.steps.push(Step {
             port: fabric.key(port),
             description: format!("{}: {}", fabric.describe(port), what()),

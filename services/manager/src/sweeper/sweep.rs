@@ -11,8 +11,8 @@ use super::view::Recent;
 use super::wire::Halt;
 use super::{Stage, Sweeper};
 use crate::election::Verdict;
-use crate::events::EventKind;
-use crate::report::{Problem, ProblemKind, Sweep};
+use crate::values::events::EventKind;
+use crate::values::report::{Problem, ProblemKind, Sweep};
 
 /// After this many, the rest waits for a retry, and operators get their turn.
 const PASSES: usize = 8;
@@ -31,7 +31,7 @@ impl Sweeper {
         let mut result = Ok(());
         for _ in 0..PASSES {
             result = self.pass().await;
-            let is_done = result.is_ok() && !self.view.has_needs() && !self.shared.inbox.is_urgent();
+            let is_done = result.is_ok() && !self.view.has_needs() && !self.hub.inbox.is_urgent();
             if is_done || !matches!(result, Ok(()) | Err(Halt::Changed)) {
                 break;
             }
@@ -55,10 +55,10 @@ impl Sweeper {
                 linear_blocks: self.routed.blocks - blocks,
             });
         self.publish_with(sweep.clone());
-        self.shared.progress.send_if_modified(|progress| progress.take().is_some());
+        self.hub.progress.send_if_modified(|progress| progress.take().is_some());
         if let Some(Sweep { cause, duration, smps, writes, .. }) = sweep.clone() {
             let message = format!("sweep ({cause}) in {duration:.1?}; SMPs: {smps}, writes: {writes}");
-            self.shared.events.record(EventKind::Sweep { cause, duration, smps, writes }, message);
+            self.hub.events.record(EventKind::Sweep { cause, duration, smps, writes }, message);
         }
         self.answer_waiters(sweep);
     }

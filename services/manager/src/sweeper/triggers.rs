@@ -6,7 +6,7 @@ use weft_mad::{Lid, PortNumber};
 
 use super::view::{Obstacle, Recent};
 use super::{Stage, Sweeper};
-use crate::inbox::Triggers;
+use crate::hub::Triggers;
 
 /// How many silent links are tried again at once. Each may cost a timeout, for which repairs would wait.
 const SILENT_RETRIES: usize = 8;
@@ -40,7 +40,7 @@ impl Sweeper {
 
     pub(super) fn take_triggers(&mut self, now: Instant) {
         let Triggers { full, light, switches, ports, descriptions, managers, failing, groups, causes } =
-            self.shared.inbox.take();
+            self.hub.inbox.take();
         self.causes.extend(causes);
         self.groups.stale.extend(groups);
         self.needs_review |= managers;

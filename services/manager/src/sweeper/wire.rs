@@ -8,8 +8,8 @@ use weft_port::{Failure, Request, Transactor};
 use weft_store::StoreError;
 
 use super::view::{Target, View};
-use crate::report::Progress;
-use crate::shared::Shared;
+use crate::hub::Hub;
+use crate::values::report::Progress;
 
 /// Requests are made only this far ahead of their answers, which is enough to keep many nodes busy.
 const AHEAD: usize = 2048;
@@ -28,20 +28,20 @@ pub enum Halt {
 
 pub struct Wire {
     pub transactor: Transactor,
-    shared: Option<Arc<Shared>>,
+    hub: Option<Arc<Hub>>,
     /// Acknowledged Sets.
     pub writes: u64,
 }
 
 impl Wire {
     /// Progress is published where there is a `shared`.
-    pub fn new(transactor: Transactor, shared: Option<Arc<Shared>>) -> Self {
-        Self { transactor, shared, writes: 0 }
+    pub fn new(transactor: Transactor, hub: Option<Arc<Hub>>) -> Self {
+        Self { transactor, hub, writes: 0 }
     }
 
     pub fn progress(&self, phase: &'static str, done: u64, left: usize) {
-        if let Some(shared) = self.shared.as_ref().filter(|_| done % PROGRESS_STEP == 1) {
-            shared.progress.send_replace(Some(Progress { phase, done, total: done + left as u64 }));
+        if let Some(hub) = self.hub.as_ref().filter(|_| done % PROGRESS_STEP == 1) {
+            hub.progress.send_replace(Some(Progress { phase, done, total: done + left as u64 }));
         }
     }
 
@@ -89,8 +89,8 @@ impl Wire {
 
 impl Drop for Wire {
     fn drop(&mut self) {
-        if let Some(shared) = &self.shared {
-            shared.progress.send_replace(None);
+        if let Some(hub) = &self.hub {
+            hub.progress.send_replace(None);
         }
     }
 }

@@ -8,7 +8,7 @@ use weft_port::{Limits, PortSource};
 use weft_store::Store;
 
 use super::Peers;
-use crate::Timing;
+use crate::values::Timing;
 
 #[derive(Clone)]
 pub struct Config {

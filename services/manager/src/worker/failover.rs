@@ -9,7 +9,7 @@ use weft_fabric::Subnet;
 
 use super::records::{self, Card};
 use super::{Handover, Leader, Manager, Member, Role, Successor, Vitals};
-use crate::OperationError;
+use crate::values::OperationError;
 
 const PROBE_LIMIT: Duration = Duration::from_secs(1);
 /// A standby that lags for longer takes over with what it has.

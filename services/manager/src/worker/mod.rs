@@ -10,6 +10,7 @@ mod belonging;
 mod config;
 mod failover;
 mod mirror;
+mod operations;
 mod peers;
 mod records;
 mod replication;
@@ -48,8 +49,8 @@ use self::session::Session;
 pub use self::status::{Concern, Handover, Leader, Member, Role, Status, Successor};
 use self::succession::History;
 use crate::administration::Administration;
-use crate::events::EventKind;
-use crate::shared::Shared;
+use crate::hub::Hub;
+use crate::values::events::EventKind;
 
 /// Between attempts at something that failed.
 const RETRY: Duration = Duration::from_millis(200);
@@ -57,7 +58,7 @@ const RETRY: Duration = Duration::from_millis(200);
 /// Dropping the last clone stops the worker as a crash would.
 #[derive(Clone)]
 pub struct Manager {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) hub: Arc<Hub>,
     core: Arc<Core>,
     _task: Arc<AbortOnDropHandle<()>>,
 }
@@ -66,7 +67,7 @@ pub struct Manager {
 struct Core {
     config: Config,
     parts: Parts,
-    shared: Arc<Shared>,
+    hub: Arc<Hub>,
     administration: Arc<Administration>,
     mastership: Mastership,
     status: watch::Sender<Status>,
@@ -101,9 +102,9 @@ impl Manager {
             Err(error) if !matches!(error, PortError::Lost(_)) => return Err(error),
             opened => opened,
         };
-        let shared = Arc::new(Shared::default());
+        let hub = Arc::new(Hub::default());
         let core = Arc::new(Core {
-            administration: Administration::new(shared.clone(), config.timing.compute),
+            administration: Administration::new(hub.clone(), config.timing.compute),
             mastership: Mastership::new(parts.store.clone()),
             status: watch::Sender::new(Status { name: config.name.clone(), ..Status::default() }),
             master: watch::Sender::default(),
@@ -118,12 +119,12 @@ impl Manager {
             is_leaving: AtomicBool::new(false),
             stop: CancellationToken::new(),
             stopped: CancellationToken::new(),
-            shared: shared.clone(),
+            hub: hub.clone(),
             config,
             parts,
         });
         let task = AbortOnDropHandle::new(tokio::spawn(core.clone().run(first)));
-        Ok(Self { shared, core, _task: Arc::new(task) })
+        Ok(Self { hub, core, _task: Arc::new(task) })
     }
 
     pub fn status(&self) -> Status {
@@ -222,7 +223,7 @@ impl Core {
     fn set_role(&self, role: Role, reason: &str) {
         if self.status.borrow().role != role {
             let message = format!("{} is {role}: {reason}", self.config.name);
-            self.shared.events.record(EventKind::Mastership { role: role.name().to_owned() }, message);
+            self.hub.events.record(EventKind::Mastership { role: role.name().to_owned() }, message);
             self.update(|status| {
                 status.role = role;
                 status.serving &= role == Role::Master;

@@ -17,7 +17,7 @@ use super::mirror::{self, Frame, Mirror};
 use super::records::Reign;
 use super::session::Session;
 use super::{Concern, Core, PeerError, Position, RETRY};
-use crate::Snapshot;
+use crate::values::Snapshot;
 
 /// It rises with any change to the encoding of a `Message`, and so of a `Node`.
 pub const SNAPSHOT_FORMAT: u32 = 1;
@@ -61,12 +61,12 @@ impl Core {
     pub(super) fn inheritance(&self) -> Option<Arc<Snapshot>> {
         let is_recent =
             self.replica.lock().confirmed.is_some_and(|confirmed| confirmed.elapsed() < SHELF_LIFE);
-        is_recent.then(|| self.shared.snapshot())
+        is_recent.then(|| self.hub.snapshot())
     }
 
     /// Numbers the snapshots of a term.
     pub(super) async fn publish_feeds(&self, epoch: Epoch) -> Infallible {
-        let mut published = self.shared.published();
+        let mut published = self.hub.published();
         *self.replica.lock() = Replica { feeds: Some(watch::Sender::default()), ..Replica::default() };
         let mut sequence = 0;
         loop {
@@ -75,7 +75,7 @@ impl Core {
             let mut replica = self.replica.lock();
             replica.position = Some(Position { epoch, sequence });
             if let Some(feeds) = &replica.feeds {
-                feeds.send_replace(Some((sequence, self.shared.snapshot())));
+                feeds.send_replace(Some((sequence, self.hub.snapshot())));
             }
         }
     }
@@ -182,11 +182,7 @@ impl Session {
                     let subnet =
                         Subnet::new(fabric.take().ok_or_else(unreadable)?, Arc::clone(&policy), managers);
                     let report = serde_json::from_slice(&report).unwrap_or_default();
-                    core.shared.publish(Snapshot {
-                        subnet: Arc::new(subnet),
-                        lids: Arc::clone(&lids),
-                        report,
-                    });
+                    core.hub.publish(Snapshot { subnet: Arc::new(subnet), lids: Arc::clone(&lids), report });
                     core.replica.lock().position = Some(Position { epoch: master.epoch, sequence });
                     core.set_concern(Concern::ColdStandby, None);
                     (is_whole, *failures) = (true, 0);

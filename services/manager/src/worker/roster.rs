@@ -82,7 +82,7 @@ impl<'a> Roster<'a> {
             for (name, leaks) in leaks_of(&cards) {
                 if heeded.insert(name.clone(), leaks).unwrap_or(0) < leaks {
                     tracing::warn!("a Set of {name} may have come late; reading the fabric back");
-                    core.shared.inbox.read_back();
+                    core.hub.inbox.read_back();
                 }
             }
             let reach = |card: &Card| {
@@ -91,7 +91,7 @@ impl<'a> Roster<'a> {
             if let Some((ports, name)) =
                 cards.iter().filter_map(|(name, card)| Some((reach(card)?, name))).max()
             {
-                let own = core.shared.snapshot().subnet.fabric().end_ports().count();
+                let own = core.hub.snapshot().subnet.fabric().end_ports().count();
                 if (1..ports).contains(&own) {
                     tracing::warn!("{name} cannot reach this worker, and reaches {ports} ports to its {own}");
                     return name.clone();

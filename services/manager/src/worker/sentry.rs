@@ -97,7 +97,7 @@ impl Session {
     }
 
     fn lid_of(&self, guid: PortGuid) -> Lid {
-        let subnet = &self.core.shared.snapshot().subnet;
+        let subnet = &self.core.hub.snapshot().subnet;
         let known = subnet.port_by_guid(guid).and_then(|port| subnet.lid(port));
         known.or(self.link.borrow().map(|own| own.master_sm_lid())).unwrap_or(Lid::NONE)
     }

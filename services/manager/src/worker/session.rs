@@ -18,8 +18,8 @@ use weft_store::{LeaseId, Writer};
 use super::records::{self, Reign, TermRecord};
 use super::sentry::Sentry;
 use super::{Concern, Core, RETRY, Role};
+use crate::administration::traps;
 use crate::election::Election;
-use crate::traps;
 
 const LINK_POLL: Duration = Duration::from_millis(500);
 const AGENT_PATIENCE: Duration = Duration::from_secs(1);
@@ -110,14 +110,14 @@ impl Session {
     }
 
     fn handler(&self) -> Handler {
-        let (shared, administration) = (self.core.shared.clone(), self.core.administration.clone());
+        let (hub, administration) = (self.core.hub.clone(), self.core.administration.clone());
         let (transactor, election) = (self.transactor.clone(), self.election.clone());
         Arc::new(move |packet: Packet| {
             let Some(header) = packet.header() else { return };
             match (header.class(), header.method(), header.attribute()) {
                 (Class::ADMINISTRATION, ..) => administration.receive(&transactor, packet),
                 (class, ..) if !class.is_smp() => {}
-                (_, Method::TRAP, _) => traps::receive(&shared, &administration, &transactor, packet),
+                (_, Method::TRAP, _) => traps::receive(&hub, &administration, &transactor, packet),
                 (_, _, AttributeId::SM_INFO) => election.receive(&packet),
                 _ => refuse(&transactor, packet),
             }
@@ -190,7 +190,7 @@ impl Session {
                 && now.master_sm_lid() != now.lid()
                 && self.core.status.borrow().serving
             {
-                self.core.shared.inbox.trigger("another master", |triggers| triggers.full = true);
+                self.core.hub.inbox.trigger("another master", |triggers| triggers.full = true);
             }
             match timeout(LINK_POLL, events.recv()).await {
                 Ok(Ok(PortEvent::Fenced(_))) => self.suspicion.notify_one(),
@@ -222,10 +222,10 @@ impl Session {
 
     /// Keeps up with the cluster's policy, be it from this worker's sweeper or from the master's.
     async fn follow_policy(&self) -> Infallible {
-        let mut published = self.core.shared.published();
+        let mut published = self.core.hub.published();
         loop {
             let _ = published.changed().await;
-            self.adopt_policy(self.core.shared.snapshot().subnet.policy.clone());
+            self.adopt_policy(self.core.hub.snapshot().subnet.policy.clone());
         }
     }
 

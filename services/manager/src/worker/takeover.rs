@@ -41,7 +41,7 @@ impl Session {
         }
 
         let is_seeding = stored.policy.is_none() || stored.lids.is_empty();
-        let snapshot = core.shared.snapshot();
+        let snapshot = core.hub.snapshot();
         // A store that went back in time has forgotten ports, and those that are off cannot be asked.
         let imports = match snapshot.lids.is_empty() {
             true if is_seeding => importable(&core.config.lids, &stored.lids),

@@ -14,7 +14,7 @@ use super::records::Reign;
 use super::roster::Roster;
 use super::session::Session;
 use super::{Concern, RETRY, Role};
-use crate::sweeper::{self, Term};
+use crate::sweeper::{self, SweeperParts};
 
 /// Why a term ends.
 pub type Reason = String;
@@ -84,8 +84,8 @@ impl Session {
         core.administration.load(stored.registry);
         let administration = core.administration.clone().run(self.transactor.clone(), writer.clone());
         let administration = AbortOnDropHandle::new(tokio::spawn(administration));
-        let sweeper = AbortOnDropHandle::new(tokio::spawn(sweeper::run(Term {
-            shared: core.shared.clone(),
+        let sweeper = AbortOnDropHandle::new(tokio::spawn(sweeper::run(SweeperParts {
+            hub: core.hub.clone(),
             transactor: self.transactor.clone(),
             writer,
             election: self.election.clone(),

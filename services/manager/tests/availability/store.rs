@@ -70,8 +70,10 @@ async fn an_old_snapshot_renumbers_no_running_host() {
     for foreign_writes in [0, 100] {
         let cluster = Cluster::pair().await;
         let snapshot = cluster.store.snapshot();
-        let (change, guid) =
-            (weft_manager::Change { wait: true, force: true, ..Default::default() }, cluster.guid("host-9"));
+        let (change, guid) = (
+            weft_manager::ChangeOptions { wait: true, force: true, ..Default::default() },
+            cluster.guid("host-9"),
+        );
         let pinned = cluster.manager("a").change_policy(change, move |policy, _| {
             policy.pinned_lids.insert(guid, weft_mad::Lid(900));
             Ok(())

@@ -10,7 +10,7 @@ use weft_fabric::Policy;
 use weft_fabric::policy::{Member, Membership, Selector};
 use weft_mad::sa::{JoinState, MemberRecord, Query, SaHeader};
 use weft_mad::{Gid, Header, Layout, Method, Mtu, PKey, PortGuid, Status, SubnetPrefix};
-use weft_manager::{Change, Manager, OperationError, Outcome, Successor};
+use weft_manager::{ChangeOptions, Manager, OperationError, Outcome, Successor};
 
 use crate::cluster::{Cluster, Seat};
 use crate::ledger::{NOTHING_LOST, TENANTS, stored};
@@ -55,7 +55,7 @@ pub async fn operate(cluster: &Cluster, mut random: Random) {
     for _ in 0..random.random_range(0..16) {
         sleep(spell(random)).await;
         let Some((seat, manager)) = cluster.masters().choose(random).cloned() else { continue };
-        let change = Change { wait: random.random(), ..Change::default() };
+        let change = ChangeOptions { wait: random.random(), ..ChangeOptions::default() };
         let link = layout.key(layout.links().collect::<Vec<_>>().choose(random).unwrap().0);
         let (kind, is_on) = (random.random_range(0..12), random.random::<bool>());
         let done = |outcome: Outcome| format!("applied: {}", outcome.applied);
@@ -97,7 +97,7 @@ async fn change_tenant(
     cluster: &Cluster,
     seat: &Seat,
     manager: &Manager,
-    change: Change,
+    change: ChangeOptions,
     random: &mut Random,
 ) -> Result<Outcome, OperationError> {
     let host = *cluster.hosts[..BUSY_HOSTS].choose(random).unwrap();

@@ -6,13 +6,13 @@ use weft_fabric::policy::PortSettings;
 use weft_fabric::{Policy, PortId};
 use weft_mad::{Lid, Lmc, Mtu, PhysicalState, PortState, Speed, SubnetPrefix, VirtualLanes, Width};
 use weft_manager::report::ProblemKind;
-use weft_manager::{Change, OperationError, Outcome};
+use weft_manager::{ChangeOptions, OperationError, Outcome};
 
 use crate::rig::{Rig, lids, waiting};
 
 async fn configure(
     rig: &Rig,
-    change: Change,
+    change: ChangeOptions,
     port: PortId,
     edit: impl FnOnce(&mut PortSettings) + Send + 'static,
 ) -> Result<Outcome, OperationError> {
@@ -25,7 +25,7 @@ async fn a_dry_run_shows_the_plan_and_changes_nothing() {
     let rig = Rig::up("tree-32").await;
     let (cable, revision) = (rig.sim.cable("leaf-3", "spine-1"), rig.store.revision());
     rig.sim.take_counts();
-    let dry_run = Change { dry_run: true, ..waiting() };
+    let dry_run = ChangeOptions { dry_run: true, ..waiting() };
     let plan = configure(&rig, dry_run, cable, |settings| settings.drained = true).await.unwrap().plan;
     rig.rest().await;
     assert_eq!((rig.sim.counts().sets, rig.store.revision()), (0, revision));
@@ -150,7 +150,9 @@ async fn a_change_that_cuts_off_hosts_names_them_and_needs_force() {
     assert_eq!(rig.manager.snapshot().subnet.policy.ports.len(), 0);
 
     let facing = rig.sim.layout().port(host).peer.unwrap();
-    assert!(configure(&rig, Change { force: true, ..waiting() }, host, disable).await.unwrap().applied);
+    assert!(
+        configure(&rig, ChangeOptions { force: true, ..waiting() }, host, disable).await.unwrap().applied
+    );
     assert_eq!(rig.sim.port_info(facing).physical_state(), PhysicalState::DISABLED);
     rig.sim.reboot(facing.node);
     rig.rest().await;
@@ -250,7 +252,7 @@ async fn rerouting_counts_its_blocks_and_then_has_nothing_to_do() {
     assert!(outcome.applied && outcome.plan.linear_blocks > 0);
     assert_eq!(outcome.sweep.unwrap().linear_blocks, outcome.plan.linear_blocks as u64);
     assert_eq!(
-        rig.manager.reroute(Change { dry_run: true, ..waiting() }).await.unwrap().plan.linear_blocks,
+        rig.manager.reroute(ChangeOptions { dry_run: true, ..waiting() }).await.unwrap().plan.linear_blocks,
         0
     );
     rig.check();
@@ -272,7 +274,7 @@ async fn an_lmc_that_renumbers_running_ports_needs_force() {
     let refusal = rig.edit(waiting(), |policy| policy.lmc = Lmc(1)).await.unwrap_err();
     assert!(refusal.to_string().contains("another LID"), "{refusal}");
     assert_eq!(lids(&rig.sim.fabric()), before);
-    rig.edit(Change { force: true, ..waiting() }, |policy| policy.lmc = Lmc(1)).await.unwrap();
+    rig.edit(ChangeOptions { force: true, ..waiting() }, |policy| policy.lmc = Lmc(1)).await.unwrap();
     rig.check();
     assert_eq!(rig.sim.port_info(rig.sim.port("host-9")).lmc(), Lmc(1));
 }
@@ -293,7 +295,7 @@ async fn a_link_that_operators_take_down_again_and_again_is_not_flapping() {
 #[tokio::test(start_paused = true)]
 async fn a_change_that_is_stored_and_not_yet_written_leaves_the_fabric_unsettled() {
     let rig = Rig::up("tree-32").await;
-    let (cable, at_once) = (rig.sim.cable("leaf-3", "spine-1"), Change { wait: false, ..waiting() });
+    let (cable, at_once) = (rig.sim.cable("leaf-3", "spine-1"), ChangeOptions { wait: false, ..waiting() });
     rig.sim.configure(|options| options.answer_time = Duration::from_millis(2));
     configure(&rig, at_once, cable, |settings| settings.drained = true).await.unwrap();
     assert!(rig.is_routed_through(cable) && !rig.manager.snapshot().report.settled);

@@ -8,7 +8,9 @@ use tokio::time::sleep;
 use weft_fabric::{Fabric, LidRange, Policy, PortId, PortKey, topology};
 use weft_mad::PortGuid;
 use weft_manager::report::{Problem, ProblemKind};
-use weft_manager::{Change, Compute, Config, LocalPeers, Manager, OperationError, Outcome, Parts, Timing};
+use weft_manager::{
+    ChangeOptions, Compute, Config, LocalPeers, Manager, OperationError, Outcome, Parts, Timing,
+};
 use weft_sim::{Counts, Options, Refusal, Simulator};
 use weft_store::MemoryStore;
 
@@ -134,7 +136,7 @@ impl Rig {
 
     pub async fn edit(
         &self,
-        change: Change,
+        change: ChangeOptions,
         edit: impl FnOnce(&mut Policy) + Send + 'static,
     ) -> Result<Outcome, OperationError> {
         let edit = |policy: &mut Policy, _: &_| {
@@ -145,8 +147,13 @@ impl Rig {
     }
 }
 
-pub fn waiting() -> Change {
-    Change { caller: "tester".into(), summary: "a change".into(), wait: true, ..Change::default() }
+pub fn waiting() -> ChangeOptions {
+    ChangeOptions {
+        caller: "tester".into(),
+        summary: "a change".into(),
+        wait: true,
+        ..ChangeOptions::default()
+    }
 }
 
 pub fn cables(fabric: &Fabric) -> BTreeSet<(PortKey, PortKey)> {

@@ -8,7 +8,7 @@ use weft_fabric::model::TraceError;
 use weft_fabric::topology::export;
 use weft_fabric::{PortKey, Subnet};
 use weft_mad::PortNumber;
-use weft_manager::{Change, OperationError};
+use weft_manager::{ChangeOptions, OperationError};
 
 use super::error::{failed, invalid};
 use super::page::Page;
@@ -94,7 +94,8 @@ impl FabricService for Service {
         }
         let wishes: Vec<_> = updates.iter().map(Update::describe).collect();
         let summary = format!("set {}: {}", describe(&subnet, key), wishes.join(", "));
-        let change = Change { summary, dry_run: request.validate_only, force: request.force, ..change };
+        let change =
+            ChangeOptions { summary, dry_run: request.validate_only, force: request.force, ..change };
         let (change, wanted) = self
             .change_policy_and_get(change, move |policy| {
                 let mut settings = policy.ports.remove(&key).unwrap_or_default();
@@ -118,7 +119,7 @@ impl FabricService for Service {
             return Err(whole_switch(&subnet, key));
         }
         let summary = format!("reset {}", describe(&subnet, key));
-        let change = Change {
+        let change = ChangeOptions {
             summary: summary.clone(),
             dry_run: request.validate_only,
             force: request.force,

@@ -5,7 +5,7 @@ use weft_api::v1::lid_service_server::LidService;
 use weft_api::v1::*;
 use weft_fabric::{LidRange, opensm};
 use weft_mad::{Lid, PortGuid, PortState};
-use weft_manager::{Change, OperationError, Snapshot};
+use weft_manager::{ChangeOptions, OperationError, Snapshot};
 
 use super::error::{failed, invalid};
 use super::page::Page;
@@ -88,7 +88,8 @@ impl LidService for Service {
             ))));
         }
         let summary = format!("pin {guid} to LID {lid}");
-        let change = Change { summary, dry_run: request.validate_only, force: request.force, ..change };
+        let change =
+            ChangeOptions { summary, dry_run: request.validate_only, force: request.force, ..change };
         let pin = move |policy: &mut weft_fabric::Policy| {
             policy.pinned_lids.insert(guid, lid);
             Ok(())
@@ -100,7 +101,7 @@ impl LidService for Service {
         let (request, change) = asked(request);
         let guid = owner(&self.manager.snapshot(), &request.port)?;
         let summary = format!("release the LID of {guid}");
-        let change = Change { summary: summary.clone(), dry_run: request.validate_only, ..change };
+        let change = ChangeOptions { summary: summary.clone(), dry_run: request.validate_only, ..change };
         let outcome = self.manager.release_lid(change, guid).await.map_err(failed)?;
         reply(ReleaseLidResponse { change: Some(outcome::change(summary, outcome)) })
     }

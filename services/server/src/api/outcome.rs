@@ -3,7 +3,7 @@
 use weft_api::v1;
 use weft_mad::printable;
 use weft_manager::Outcome;
-use weft_manager::report::{Plan, Problem, ProblemKind, Progress, Sweep};
+use weft_manager::report::{Preview, Problem, ProblemKind, Progress, Sweep};
 
 use super::names;
 
@@ -17,7 +17,7 @@ pub fn change(summary: String, outcome: Outcome) -> v1::Change {
     }
 }
 
-pub fn plan(plan: &Plan) -> v1::Plan {
+pub fn plan(plan: &Preview) -> v1::Plan {
     let steps = plan.steps.iter();
     v1::Plan {
         lids_changed: plan.lids_changed as u32,
@@ -74,5 +74,16 @@ pub fn problem_kind(kind: ProblemKind) -> v1::ProblemKind {
         ProblemKind::LinkDiffers => v1::ProblemKind::LinkDiffers,
         ProblemKind::FlappingLink => v1::ProblemKind::FlappingLink,
         ProblemKind::DegradedLink => v1::ProblemKind::DegradedLink,
+        ProblemKind::LostSwitch => v1::ProblemKind::LostSwitch,
+        ProblemKind::LostLink => v1::ProblemKind::LostLink,
+        ProblemKind::FlappingSwitch => v1::ProblemKind::FlappingSwitch,
+        ProblemKind::Drained => v1::ProblemKind::Drained,
+        ProblemKind::Paused => v1::ProblemKind::Paused,
+        ProblemKind::HeldPorts => v1::ProblemKind::HeldPorts,
+        ProblemKind::WeakKey => v1::ProblemKind::WeakKey,
+        ProblemKind::Configuration => v1::ProblemKind::Configuration,
+        ProblemKind::StandbyGone => v1::ProblemKind::StandbyGone,
+        ProblemKind::OtherManager => v1::ProblemKind::OtherManager,
+        ProblemKind::Worker => v1::ProblemKind::Worker,
     }
 }

@@ -7,7 +7,7 @@ use futures::stream::BoxStream;
 use tonic::{Request, Response, Status};
 use weft_api::v1;
 use weft_fabric::{Policy, Subnet};
-use weft_manager::{Change, Manager, OperationError, Snapshot};
+use weft_manager::{ChangeOptions, Manager, OperationError, Snapshot};
 
 use super::error::failed;
 use super::outcome;
@@ -52,7 +52,7 @@ impl Service {
 
     pub async fn change_policy(
         &self,
-        change: Change,
+        change: ChangeOptions,
         edit: impl FnOnce(&mut Policy) -> Result<(), OperationError> + Send + 'static,
     ) -> Result<v1::Change, Status> {
         Ok(self.change_policy_and_get(change, edit).await?.0)
@@ -61,7 +61,7 @@ impl Service {
     /// Also returns what `edit` does.
     pub async fn change_policy_and_get<T: Send + 'static>(
         &self,
-        change: Change,
+        change: ChangeOptions,
         edit: impl FnOnce(&mut Policy) -> Result<T, OperationError> + Send + 'static,
     ) -> Result<(v1::Change, T), Status> {
         let (sender, mut receiver) = tokio::sync::oneshot::channel();
@@ -74,9 +74,9 @@ impl Service {
 }
 
 /// Splits a request into its message and a change by its caller that waits for the fabric.
-pub fn asked<T>(request: Request<T>) -> (T, Change) {
+pub fn asked<T>(request: Request<T>) -> (T, ChangeOptions) {
     let caller = request.extensions().get::<Caller>().map(Caller::to_string).unwrap_or_default();
-    (request.into_inner(), Change { caller, wait: true, ..Change::default() })
+    (request.into_inner(), ChangeOptions { caller, wait: true, ..ChangeOptions::default() })
 }
 
 pub fn reply<T>(message: T) -> Reply<T> {

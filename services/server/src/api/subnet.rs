@@ -9,7 +9,7 @@ use weft_api::v1::subnet_service_server::SubnetService;
 use weft_api::v1::*;
 use weft_fabric::Policy;
 use weft_mad::SubnetPrefix;
-use weft_manager::Change;
+use weft_manager::ChangeOptions;
 
 use super::error::{failed, invalid};
 use super::service::{Replies, Reply, Service, asked, reply};
@@ -29,13 +29,13 @@ fn parse_policy(json: &str) -> Result<Policy, String> {
 }
 
 impl Service {
-    async fn set_paused(&self, change: Change, paused: bool) -> Result<weft_api::v1::Change, Status> {
+    async fn set_paused(&self, change: ChangeOptions, paused: bool) -> Result<weft_api::v1::Change, Status> {
         let summary = format!("{} writes to the fabric", if paused { "pause" } else { "resume" });
         let edit = move |policy: &mut Policy| {
             policy.paused = paused;
             Ok(())
         };
-        self.change_policy(Change { summary, ..change }, edit).await
+        self.change_policy(ChangeOptions { summary, ..change }, edit).await
     }
 }
 
@@ -50,7 +50,7 @@ impl SubnetService for Service {
             meaning: trap.number.name().unwrap_or_default().to_owned(),
             count: trap.count,
         });
-        let problems = snapshot.report.problems.iter().map(outcome::problem).collect();
+        let problems = self.manager.problems().open.iter().map(outcome::problem).collect();
         reply(GetHealthResponse { problems, traps: traps.collect() })
     }
 
@@ -73,7 +73,7 @@ impl SubnetService for Service {
 
     async fn reroute(&self, request: Request<RerouteRequest>) -> Reply<RerouteResponse> {
         let ((request, change), summary) = (asked(request), "reroute".to_owned());
-        let change = Change { summary: summary.clone(), dry_run: request.validate_only, ..change };
+        let change = ChangeOptions { summary: summary.clone(), dry_run: request.validate_only, ..change };
         let outcome = self.manager.reroute(change).await.map_err(failed)?;
         reply(RerouteResponse { change: Some(outcome::change(summary, outcome)) })
     }
@@ -91,7 +91,8 @@ impl SubnetService for Service {
         let stored = self.subnet().policy.clone();
         let summary =
             format!("apply a policy [{}]", stored.differences(&stored.configured_like(&given)).join("; "));
-        let change = Change { summary, dry_run: request.validate_only, force: request.force, ..change };
+        let change =
+            ChangeOptions { summary, dry_run: request.validate_only, force: request.force, ..change };
         let edit = move |policy: &mut Policy| {
             let old = std::mem::replace(policy, policy.configured_like(&given));
             Ok(old.differences(policy))
@@ -107,7 +108,7 @@ impl SubnetService for Service {
         let (request, change) = asked(request);
         let prefix: SubnetPrefix =
             request.subnet_prefix.parse().map_err(|error| invalid("subnet_prefix", error))?;
-        let change = Change {
+        let change = ChangeOptions {
             summary: format!("set the subnet prefix to {prefix}"),
             dry_run: request.validate_only,
             ..change

@@ -67,6 +67,7 @@ impl WorkerService for Service {
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
         let (own, snapshot) = (self.manager.status(), self.manager.snapshot());
         let (subnet, report, counts) = (&snapshot.subnet, &snapshot.report, snapshot.report.counts);
+        let problems = self.manager.problems().open;
         let foreign_master = own.foreign_master.map(|info| {
             let node = subnet.port_by_guid(info.guid()).map(|port| subnet.fabric().node(port.node));
             ForeignMaster {
@@ -100,8 +101,8 @@ impl WorkerService for Service {
             progress: self.manager.progress().borrow().map(outcome::progress),
             concerns: own.concerns.values().map(|concern| printable(concern)).collect(),
             policy_differences: own.policy_differences,
-            problems: report.problems.iter().take(PROBLEMS_IN_STATUS).map(outcome::problem).collect(),
-            problem_count: report.problems.len() as u32,
+            problems: problems.iter().take(PROBLEMS_IN_STATUS).map(outcome::problem).collect(),
+            problem_count: problems.len() as u32,
             smps_sent: self.manager.smps_sent(),
         };
         reply(GetStatusResponse { status: Some(status) })

@@ -1,7 +1,7 @@
 //! What signals do to a worker.
 
 use tokio::signal::unix::{Signal, SignalKind, signal};
-use weft_manager::{Change, Manager, OperationError};
+use weft_manager::{ChangeOptions, Manager, OperationError};
 
 use crate::config::{self, PolicyArgs};
 
@@ -33,7 +33,7 @@ async fn reload(manager: &Manager) -> anyhow::Result<()> {
     let stored = manager.snapshot().subnet.policy.clone();
     let summary =
         format!("reload the policy [{}]", stored.differences(&stored.configured_like(&given)).join("; "));
-    let change = Change { caller: "SIGHUP".to_owned(), summary, ..Change::default() };
+    let change = ChangeOptions { caller: "SIGHUP".to_owned(), summary, ..ChangeOptions::default() };
     let edited = manager.change_policy(change, move |policy, _| {
         *policy = policy.configured_like(&given);
         Ok(())

@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use weft_fabric::{PortId, PortKey};
 use weft_mad::{PhysicalState, PortNumber, PortState, SwitchInfo};
 
-use crate::report::ProblemKind;
 use crate::sweeper::Sweeper;
 use crate::sweeper::decide::ports::PortWrite;
 use crate::sweeper::wire::Halt;
+use crate::values::report::ProblemKind;
 
 impl Sweeper {
     /// On a fabric that carries traffic, a cable between switches must be Active before routes are moved to it.

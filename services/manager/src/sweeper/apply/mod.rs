@@ -17,7 +17,7 @@ use super::observe::tables::{Block, Recorder};
 use super::view::{Target, View};
 use super::wire::Halt;
 use super::{Sweeper, observe};
-use crate::report::{Problem, ProblemKind};
+use crate::values::report::{Problem, ProblemKind};
 
 /// What one pass could not do.
 #[derive(Default)]

@@ -7,13 +7,13 @@ use rustc_hash::FxHashSet;
 use weft_fabric::{Fabric, PortId};
 use weft_mad::{Lid, PortInfo, PortState, SmpData};
 
-use crate::report::{Problem, ProblemKind};
 use crate::sweeper::Sweeper;
 use crate::sweeper::decide::lids;
 use crate::sweeper::decide::links::Renewal;
 use crate::sweeper::decide::ports::{PORT_INFO, PortWrite, Wishes};
 use crate::sweeper::view::View;
 use crate::sweeper::wire::Halt;
+use crate::values::report::{Problem, ProblemKind};
 
 impl Sweeper {
     /// No port is given a LID that the store does not hold.

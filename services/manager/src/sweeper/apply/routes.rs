@@ -10,11 +10,11 @@ use weft_fabric::{Fabric, LidMap, LinearTable, NodeId, Policy, PortId, PortKey};
 use weft_mad::{NodeGuid, PortNumber, SmpData};
 use weft_routing::{BlockWrite, Input, Routing, RoutingError};
 
-use crate::report::{Problem, ProblemKind};
 use crate::sweeper::Sweeper;
 use crate::sweeper::decide::links;
 use crate::sweeper::view::{Target, View};
 use crate::sweeper::wire::Halt;
+use crate::values::report::{Problem, ProblemKind};
 
 /// What the tables in the switches were made for.
 #[derive(Default)]

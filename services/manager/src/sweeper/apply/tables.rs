@@ -6,11 +6,11 @@ use weft_fabric::tables::{pkeys, qos};
 use weft_fabric::{Fabric, Policy, PortId};
 use weft_mad::{PKeyBlock, PortNumber, SlToVlTable, SmpData, VlArbitrationBlock};
 
-use crate::report::{Problem, ProblemKind};
 use crate::sweeper::Sweeper;
 use crate::sweeper::observe::tables::{Block, SAMPLE_INPUT};
 use crate::sweeper::view::{Target, View};
 use crate::sweeper::wire::Halt;
+use crate::values::report::{Problem, ProblemKind};
 
 /// The QoS tables that differ from policy, interleaved across nodes.
 #[derive(Default)]

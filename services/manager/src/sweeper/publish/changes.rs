@@ -5,7 +5,7 @@ use std::sync::Arc;
 use weft_fabric::{Fabric, Node, NodeId, PortId, Subnet};
 use weft_mad::{Gid, PortState, TrapNumber};
 
-use crate::events::{EventKind, TopologyChange};
+use crate::values::events::{EventKind, TopologyChange};
 
 #[derive(Default)]
 pub struct Changes {

@@ -9,9 +9,9 @@ use weft_fabric::{Fabric, LidMap, Subnet};
 use weft_mad::{NodeType, Notice, PortState, TrapNumber};
 
 use super::{Stage, Sweeper};
-use crate::events::EventKind;
-use crate::report::{Counts, Problem, Report, Sweep};
-use crate::shared::Snapshot;
+use crate::values::Snapshot;
+use crate::values::events::EventKind;
+use crate::values::report::{Counts, Problem, Report, Sweep};
 
 /// Half a fabric may go at once, and its events must not push all others out of the log.
 const EVENTS_AT_ONCE: usize = 500;
@@ -26,12 +26,12 @@ impl Sweeper {
         let subnet =
             Arc::new(Subnet::new(self.view.fabric.clone(), self.policy.clone(), self.managers.clone()));
         let before = std::mem::replace(&mut self.published, subnet);
-        self.shared.publish(self.snapshot());
+        self.hub.publish(self.snapshot());
 
         let changes = changes::between(&before, &self.published);
         if before.fabric().node_count() > 0 {
             for (kind, message) in changes.events.into_iter().take(EVENTS_AT_ONCE) {
-                self.shared.events.record(kind, message);
+                self.hub.events.record(kind, message);
             }
         }
         let is_master = matches!(self.stage, Stage::Pointing | Stage::Leading);
@@ -75,14 +75,14 @@ impl Sweeper {
             last_sweep: sweep.or_else(|| self.report.last_sweep.clone()),
             settled,
         });
-        self.shared.publish(self.snapshot());
+        self.hub.publish(self.snapshot());
     }
 
     /// So that whoever waits for the fabric to settle does not take the time before a sweep for its end.
     pub(super) fn publish_if_unsettled(&mut self) {
         if self.report.settled && !self.is_settled() {
             Arc::make_mut(&mut self.report).settled = false;
-            self.shared.publish(self.snapshot());
+            self.hub.publish(self.snapshot());
         }
     }
 
@@ -100,7 +100,7 @@ impl Sweeper {
         let new = problems.iter().filter(|it| before.binary_search(it).is_err()).map(|it| (it, false));
         for (Problem { kind, port, message }, resolved) in new.chain(gone).take(EVENTS_AT_ONCE) {
             let prefix = if resolved { "no longer so: " } else { "" };
-            self.shared.events.record(
+            self.hub.events.record(
                 EventKind::Problem { kind: *kind, port: *port, resolved },
                 format!("{prefix}{message}"),
             );

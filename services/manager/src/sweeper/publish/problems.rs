@@ -3,10 +3,10 @@
 use weft_fabric::{Fabric, Policy, PortId};
 use weft_mad::Width;
 
-use crate::report::{Problem, ProblemKind};
 use crate::sweeper::Sweeper;
 use crate::sweeper::decide::{links, ports};
 use crate::sweeper::view::Obstacle;
+use crate::values::report::{Problem, ProblemKind};
 
 impl Sweeper {
     /// Sorted.

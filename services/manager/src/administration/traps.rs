@@ -1,96 +1,28 @@
 //! Traps: each is repressed, counted, forwarded to subscribers, and turned into a place to look.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
-use parking_lot::Mutex;
 use tokio::time::Instant;
-use weft_fabric::{PortKey, Subnet};
+use weft_fabric::Subnet;
 use weft_mad::{
     AttributeId, Capabilities, Layout, Lid, LocalChanges, MKey, Method, Notice, PortNumber, Smp, Status,
     TrapNumber,
 };
 use weft_port::{Packet, Transactor};
 
-use crate::administration::Administration;
-use crate::events::EventKind;
-use crate::inbox::Triggers;
-use crate::shared::Shared;
+use super::Administration;
+use crate::hub::Hub;
+use crate::hub::Triggers;
+use crate::values::events::EventKind;
 
-/// Identical traps in a row, each within `STORM_GAP` of the last, after which more are neither logged nor forwarded.
+/// Identical traps in a row after which more are neither logged nor forwarded.
 const STORM: u32 = 10;
-const STORM_GAP: Duration = Duration::from_secs(5);
-const COUNTERS: usize = 65_536;
-const EVENTS_PER_SECOND: u32 = 100;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct TrapCount {
-    pub lid: Lid,
-    pub port: Option<PortKey>,
-    pub number: TrapNumber,
-    pub count: u64,
-}
-
-#[derive(Default)]
-pub(crate) struct TrapLog(Mutex<Counters>);
-
-#[derive(Default)]
-struct Counters {
-    by_subject: BTreeMap<(Lid, PortNumber, TrapNumber), Counter>,
-    /// When the present second of events began, and how many it has had.
-    second: Option<(Instant, u32)>,
-}
-
-struct Counter {
-    port: Option<PortKey>,
-    total: u64,
-    in_a_row: u32,
-    last: Instant,
-}
-
-impl TrapLog {
-    pub fn counts(&self) -> Vec<TrapCount> {
-        let counters = self.0.lock();
-        let counts = counters.by_subject.iter();
-        counts
-            .map(|(&(lid, _, number), it)| TrapCount { lid, port: it.port, number, count: it.total })
-            .collect()
-    }
-
-    /// Returns how many like it have come in a row.
-    fn count(&self, subject: (Lid, PortNumber, TrapNumber), port: Option<PortKey>, now: Instant) -> u32 {
-        let by_subject = &mut self.0.lock().by_subject;
-        if by_subject.len() == COUNTERS && !by_subject.contains_key(&subject) {
-            by_subject.pop_last();
-        }
-        let counter = by_subject.entry(subject).or_insert(Counter { port, total: 0, in_a_row: 0, last: now });
-        counter.in_a_row =
-            if now - counter.last < STORM_GAP { counter.in_a_row.saturating_add(1) } else { 1 };
-        (counter.port, counter.total, counter.last) = (port, counter.total + 1, now);
-        counter.in_a_row
-    }
-
-    fn has_room_for_event(&self, now: Instant) -> bool {
-        let second = &mut self.0.lock().second;
-        let (start, events) =
-            second.filter(|&(start, _)| now - start < Duration::from_secs(1)).unwrap_or((now, 0));
-        *second = Some((start, events.saturating_add(1)));
-        events < EVENTS_PER_SECOND
-    }
-}
 
 /// Runs on the receive path.
-pub(crate) fn receive(
-    shared: &Shared,
-    administration: &Administration,
-    transactor: &Transactor,
-    packet: Packet,
-) {
+pub(crate) fn receive(hub: &Hub, administration: &Administration, transactor: &Transactor, packet: Packet) {
     let Ok(smp) = Smp::decode(&packet.bytes) else { return };
     if smp.header().method() != Method::TRAP || smp.header().attribute() != AttributeId::NOTICE {
         return;
     }
-    let subnet = &shared.snapshot().subnet;
+    let subnet = &hub.snapshot().subnet;
     let sender = match packet.address.lid {
         Lid::NONE => subnet.manager_lid().unwrap_or(Lid::PERMISSIVE),
         lid => lid,
@@ -111,22 +43,22 @@ pub(crate) fn receive(
         _ => end,
     });
     let (key, now) = (port.map(|port| fabric.key(port)), Instant::now());
-    let in_a_row = shared.traps.count((lid, port_number, number), key, now);
+    let in_a_row = hub.traps.count((lid, port_number, number), key, now);
 
     let mut reaction = Triggers::default();
     react(&notice, sender, in_a_row, subnet, &mut reaction);
     if reaction != Triggers::default() {
-        shared.inbox.trigger("trap", |triggers| triggers.merge(reaction));
+        hub.inbox.trigger("trap", |triggers| triggers.merge(reaction));
     }
     if in_a_row > STORM {
         return;
     }
     administration.notify(notice);
-    if shared.traps.has_room_for_event(now) {
+    if hub.traps.has_room_for_event(now) {
         let name = port.map_or_else(|| format!("LID {lid}"), |port| fabric.describe(port));
         let storm = if in_a_row == STORM { "; more of these are only counted, until they pause" } else { "" };
         let message = format!("trap {} ({number}) about {name}{storm}", number.0);
-        shared.events.record(EventKind::Trap { number, issuer: sender, port: key }, message);
+        hub.events.record(EventKind::Trap { number, issuer: sender, port: key }, message);
     }
 }
 
@@ -220,20 +152,5 @@ mod tests {
         let notice = Notice::default().with_trap_number(TrapNumber::LINK_INTEGRITY);
         let failing = |sender, in_a_row| reaction(notice, sender, in_a_row).failing.len();
         assert_eq!([failing(HOST, STORM - 1), failing(Lid(9), STORM), failing(HOST, STORM)], [0, 0, 1]);
-    }
-
-    #[test]
-    fn a_storm_takes_bounded_room_and_ends_with_a_pause() {
-        let (log, start) = (TrapLog::default(), Instant::now());
-        let subject = |index: u32| (Lid(index as u16), PortNumber((index >> 16) as u8), TrapNumber::BAD_PKEY);
-        assert_eq!(
-            [0, 4, 8, 14].map(|at| log.count(subject(1), None, start + Duration::from_secs(at))),
-            [1, 2, 3, 1]
-        );
-        for index in 2..70_000 {
-            log.count(subject(index), None, start);
-        }
-        assert_eq!(log.counts().len(), COUNTERS);
-        assert_eq!((0..500).filter(|_| log.has_room_for_event(start)).count(), EVENTS_PER_SECOND as usize);
     }
 }

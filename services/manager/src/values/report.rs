@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use weft_fabric::PortKey;
 
+pub use super::problems::{Problem, ProblemKind};
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub counts: Counts,
@@ -29,37 +31,6 @@ pub struct Counts {
     pub unusable_host_ports: usize,
     /// Ports that have a LID in the map and are not on the fabric.
     pub absent_ports: usize,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Problem {
-    pub kind: ProblemKind,
-    pub port: Option<PortKey>,
-    /// The subject, the cause and, where there is one, the remedy.
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum ProblemKind {
-    LocalPortDown,
-    StoreUnavailable,
-    DuplicateGuid,
-    /// A link is up, and what is behind it does not answer.
-    SilentNode,
-    /// A port has no LID.
-    NoLid,
-    /// No engine made tables that verify, so the old ones stay.
-    RoutingFailed,
-    /// An engine failed, and the next one ran.
-    RoutingFallback,
-    Partitions,
-    RefusedWrite,
-    /// A live link's MTU or lanes differ from policy, and only taking it down would change them.
-    LinkDiffers,
-    /// A link that keeps going down, or reporting errors. Routes avoid it for a while.
-    FlappingLink,
-    /// A link that trained below the width or speed that both ends allow.
-    DegradedLink,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,7 +60,7 @@ pub struct Progress {
 
 /// What a change, or the next sweep, would write.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Plan {
+pub struct Preview {
     /// Ports that hold a LID and would get another.
     pub lids_changed: usize,
     pub port_writes: usize,
@@ -104,7 +75,7 @@ pub struct Plan {
     pub problems: Vec<Problem>,
 }
 
-impl Plan {
+impl Preview {
     pub const MAX_STEPS: usize = 1000;
 }
 

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc, oneshot};
-use weft_fabric::{Policy, PortKey, Subnet};
-use weft_mad::{Lid, PortGuid, PortNumber};
+use tokio::sync::{Notify, mpsc};
+use weft_mad::{Lid, PortNumber};
 
-use crate::handle::{Change, OperationError, Outcome};
+use crate::values::{Command, OperationError};
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Triggers {
@@ -47,24 +46,6 @@ impl Triggers {
         self.groups.extend(groups);
         self.causes.extend(causes);
     }
-}
-
-pub(crate) type Edit = Box<dyn FnOnce(&mut Policy, &Subnet) -> Result<(), OperationError> + Send>;
-pub(crate) type Reply = oneshot::Sender<Result<Outcome, OperationError>>;
-
-pub(crate) enum Operation {
-    Sweep { full: bool },
-    Edit(Edit),
-    Reset(PortKey),
-    Release(PortGuid),
-    Reroute,
-    Plan,
-}
-
-pub(crate) struct Command {
-    pub change: Change,
-    pub operation: Operation,
-    pub reply: Reply,
 }
 
 #[derive(Default)]

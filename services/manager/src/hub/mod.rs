@@ -1,0 +1,73 @@
+//! What the manager's tasks share, and what outlives a term: the snapshot, problems, events and the sweeper's inbox.
+
+mod event_log;
+mod inbox;
+mod trap_log;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+pub use self::event_log::EventLog;
+pub(crate) use self::inbox::{Inbox, Triggers};
+pub use self::trap_log::TrapCount;
+pub(crate) use self::trap_log::TrapLog;
+use crate::values::events::EventKind;
+use crate::values::report::{Problem, Progress};
+use crate::values::{ProblemList, Snapshot};
+
+#[derive(Default)]
+pub(crate) struct Hub {
+    snapshot: ArcSwap<Snapshot>,
+    published: watch::Sender<()>,
+    /// By source. The fabric's own are in the snapshot, so that standbys have them too.
+    problems: Mutex<BTreeMap<&'static str, ProblemList>>,
+    pub progress: watch::Sender<Option<Progress>>,
+    pub events: EventLog,
+    pub inbox: Inbox,
+    pub traps: TrapLog,
+}
+
+impl Hub {
+    /// Takes no lock. The fabric is empty until a first snapshot is published.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
+    }
+
+    pub fn publish(&self, snapshot: Snapshot) {
+        self.snapshot.store(Arc::new(snapshot));
+        self.published.send_replace(());
+    }
+
+    /// Wakes after each `publish`.
+    pub fn published(&self) -> watch::Receiver<()> {
+        self.published.subscribe()
+    }
+
+    /// Replaces the problems of `source`. Each is an event when it comes, and when it goes.
+    pub fn post(&self, source: &'static str, problems: impl IntoIterator<Item = Problem>) {
+        let news = self.problems.lock().entry(source).or_default().update(problems);
+        self.announce(news);
+    }
+
+    pub fn announce(&self, news: Vec<(Problem, bool)>) {
+        for (Problem { kind, port, message }, resolved) in news {
+            let prefix = if resolved { "no longer so: " } else { "" };
+            self.events.record(EventKind::Problem { kind, port, resolved }, format!("{prefix}{message}"));
+        }
+    }
+
+    /// Those of this worker, and then those of the fabric.
+    pub fn problems(&self) -> ProblemList {
+        let mut all = ProblemList::default();
+        for list in self.problems.lock().values() {
+            all.open.extend_from_slice(&list.open);
+            all.accepted.extend_from_slice(&list.accepted);
+        }
+        all.open.extend_from_slice(&self.snapshot().report.problems);
+        all
+    }
+}

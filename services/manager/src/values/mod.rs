@@ -1,0 +1,26 @@
+//! The values that the manager's tasks pass to each other, and to its callers.
+
+mod commands;
+pub mod events;
+mod problems;
+pub mod report;
+mod timing;
+
+use std::sync::Arc;
+
+use weft_fabric::{LidMap, Subnet};
+
+pub use self::commands::{ChangeOptions, OperationError, Outcome};
+pub(crate) use self::commands::{Command, Operation, Reply};
+pub use self::problems::ProblemList;
+use self::report::Report;
+pub use self::timing::{Compute, Timing};
+
+/// Immutable. On a master it comes from the sweeper; on a standby, from the master.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub subnet: Arc<Subnet>,
+    /// With absent ports.
+    pub lids: Arc<LidMap>,
+    pub report: Arc<Report>,
+}

@@ -1,0 +1,131 @@
+//! What is wrong, and what an operator has agreed to live with.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use weft_fabric::{Fabric, PortId, PortKey};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Problem {
+    pub kind: ProblemKind,
+    pub port: Option<PortKey>,
+    /// The subject, the cause and, where there is one, the remedy.
+    pub message: String,
+}
+
+impl Problem {
+    /// A problem of the subnet, or of a worker, as a whole.
+    pub fn general(kind: ProblemKind, message: impl Into<String>) -> Self {
+        Self { kind, port: None, message: message.into() }
+    }
+
+    pub fn at(fabric: &Fabric, port: PortId, kind: ProblemKind, message: String) -> Self {
+        Self { kind, port: Some(fabric.key(port)), message }
+    }
+
+    /// A node may be renamed while its problem lasts.
+    fn subject(&self) -> (ProblemKind, Result<PortKey, &str>) {
+        (self.kind, self.port.ok_or(&self.message))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum ProblemKind {
+    LocalPortDown,
+    StoreUnavailable,
+    DuplicateGuid,
+    /// A link is up, and what is behind it does not answer.
+    SilentNode,
+    /// A port has no LID.
+    NoLid,
+    /// No engine made tables that verify, so the old ones stay.
+    RoutingFailed,
+    /// An engine failed, and the next one ran.
+    RoutingFallback,
+    Partitions,
+    RefusedWrite,
+    /// A live link's MTU or lanes differ from policy, and only taking it down would change them.
+    LinkDiffers,
+    /// A link that keeps going down, or reporting errors. Routes avoid it for a while.
+    FlappingLink,
+    /// A link that trained below the width or speed that both ends allow.
+    DegradedLink,
+    /// A switch that was on the fabric is out of reach.
+    LostSwitch,
+    /// A cable between two switches has gone.
+    LostLink,
+    /// A switch that keeps rebooting.
+    FlappingSwitch,
+    /// A link or a switch that an operator has drained or disabled.
+    Drained,
+    Paused,
+    /// Running ports that a restored policy would change. They wait for an operator's consent.
+    HeldPorts,
+    /// A key that every host knows, on a subnet with tenants.
+    WeakKey,
+    /// A worker's files or flags were refused at its start, or name what is not on the fabric.
+    Configuration,
+    StandbyGone,
+    OtherManager,
+    /// Something else keeps a worker from its job.
+    Worker,
+}
+
+impl ProblemKind {
+    /// Whether it may be meant. The other kinds show until they end.
+    fn can_be_accepted(self) -> bool {
+        use ProblemKind::*;
+        matches!(self, LostSwitch | LostLink | Drained | DegradedLink | StandbyGone | OtherManager | WeakKey)
+    }
+}
+
+/// The problems of one source.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ProblemList {
+    /// Sorted.
+    pub open: Vec<Problem>,
+    /// Sorted. One that ends and comes back is open again.
+    pub accepted: Vec<Problem>,
+}
+
+impl ProblemList {
+    /// Takes what is wrong now. Returns each problem that came, with `false`, or went, with `true`.
+    pub fn update(&mut self, now: impl IntoIterator<Item = Problem>) -> Vec<(Problem, bool)> {
+        let now = BTreeSet::from_iter(now);
+        let before: BTreeSet<&Problem> = self.open.iter().chain(&self.accepted).collect();
+        let came = now.iter().filter(|problem| !before.contains(problem)).map(|it| (it.clone(), false));
+        let went = before.iter().filter(|problem| !now.contains(problem)).map(|&it| (it.clone(), true));
+        let news = came.chain(went).collect();
+        let subjects: BTreeSet<_> = self.accepted.iter().map(Problem::subject).collect();
+        (self.accepted, self.open) = now.into_iter().partition(|it| subjects.contains(&it.subject()));
+        news
+    }
+
+    /// Returns the problems that it has accepted.
+    pub fn accept(&mut self) -> Vec<Problem> {
+        let taken: Vec<_> = self.open.extract_if(.., |problem| problem.kind.can_be_accepted()).collect();
+        self.accepted.extend(taken.iter().cloned());
+        self.accepted.sort();
+        taken
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_accepted_problem_stays_out_of_sight_until_it_has_ended_once() {
+        let [store, standby] = [ProblemKind::StoreUnavailable, ProblemKind::StandbyGone]
+            .map(|kind| Problem::general(kind, "it is gone"));
+        let mut list = ProblemList::default();
+        assert_eq!(list.update([store.clone(), standby.clone()]).len(), 2);
+        assert_eq!(list.accept(), std::slice::from_ref(&standby));
+        assert_eq!(list.update([store.clone(), standby.clone()]), []);
+        assert_eq!(list.open, std::slice::from_ref(&store));
+
+        assert_eq!(list.update([store.clone()]), [(standby.clone(), true)]);
+        list.update([store.clone(), standby.clone()]);
+        assert_eq!(list.open, [store, standby]);
+    }
+}
