@@ -35,6 +35,10 @@ impl Keys {
         usual.max((self.former.len() + 1) * usual.min(2))
     }
 
+    pub fn current(&self) -> MKey {
+        self.current
+    }
+
     pub fn first(&self, node: Option<NodeGuid>) -> usize {
         node.and_then(|node| self.known.get(&node).copied()).unwrap_or(self.guess)
     }
@@ -50,15 +54,26 @@ impl Keys {
         if self.former.is_empty() || !(is_set || after_silence) {
             return;
         }
-        // Key 0 tells nothing: a switch's outer ports carry it whatever the switch's key is.
-        let rekeyed = is_set
-            && request.attribute == AttributeId::PORT_INFO
-            && self.current != MKey::NONE
-            && request.data.as_ref().is_some_and(|data| data.read::<PortInfo>().m_key() == self.current);
+        let rekeyed = self.is_rekeyed_by(request);
         let before = request.node.and_then(|node| self.known.insert(node, if rekeyed { 0 } else { index }));
         if after_silence && before.is_none() {
             self.guess = index;
         }
+    }
+
+    /// Notes that `request` succeeded with a key that is none of these.
+    pub fn learn_if_rekeyed(&mut self, request: &Request) {
+        if !self.former.is_empty() && self.is_rekeyed_by(request) {
+            self.known.extend(request.node.map(|node| (node, 0)));
+        }
+    }
+
+    /// Key 0 tells nothing: a switch's outer ports carry it whatever the switch's key is.
+    fn is_rekeyed_by(&self, request: &Request) -> bool {
+        request.method == Method::SET
+            && request.attribute == AttributeId::PORT_INFO
+            && self.current != MKey::NONE
+            && request.data.as_ref().is_some_and(|data| data.read::<PortInfo>().m_key() == self.current)
     }
 
     fn wrapped(&self, index: usize) -> usize {

@@ -4,6 +4,7 @@ mod batch;
 mod keys;
 mod request;
 mod schedule;
+mod shown_keys;
 mod window;
 
 use std::collections::BTreeMap;
@@ -166,7 +167,8 @@ impl Transactor {
         self.0.window.lock().sent
     }
 
-    /// A silent node is tried with each former key too, and the one that works is remembered.
+    /// A silent node is tried with each former key too, and the one that works is remembered. A port that shows
+    /// some other key in its PortInfo, as it does at protection level 0, gets its Sets with that one.
     pub fn set_m_keys(&self, current: MKey, former: &[MKey]) {
         self.0.window.lock().keys.replace(current, former);
     }

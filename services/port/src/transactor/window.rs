@@ -8,6 +8,7 @@ use weft_mad::{Layout, NodeGuid, Smp, SmpData, Status};
 
 use super::keys::Keys;
 use super::schedule::{BatchId, Job, Schedule};
+use super::shown_keys::{ShownKey, ShownKeys};
 use super::{Limits, Sequence, ticks_for};
 use crate::{Failure, MadPort, Packet};
 
@@ -28,6 +29,9 @@ struct Flight {
     batch: BatchId,
     job: Job,
     key: usize,
+    /// Tried first, and then in every other attempt.
+    shown: Option<ShownKey>,
+    tries_shown: bool,
     timed_out: bool,
     attempts_left: usize,
     ticks_left: u32,
@@ -45,6 +49,7 @@ pub(super) struct Window {
     /// Batches with results that they have not been woken for.
     due: Vec<BatchId>,
     pub keys: Keys,
+    shown_keys: ShownKeys,
     pub sequence: Sequence,
     pub sent: u64,
 }
@@ -59,6 +64,7 @@ impl Window {
             inboxes: FxHashMap::default(),
             due: Vec::new(),
             keys: Keys::default(),
+            shown_keys: ShownKeys::default(),
             sequence: Sequence::default(),
             sent: 0,
         }
@@ -83,7 +89,9 @@ impl Window {
                 inbox.unsent -= 1;
             }
             let key = self.keys.first(job.request.node);
-            let attempts_left = self.keys.attempts(job.request.retries.unwrap_or(self.limits.retries));
+            let shown = self.shown_keys.for_request(&job.request);
+            let attempts = self.keys.attempts(job.request.retries.unwrap_or(self.limits.retries));
+            let attempts_left = if shown.is_some() { 2 * attempts } else { attempts };
             let sequence = self.sequence.next();
             self.launch(
                 port,
@@ -92,6 +100,8 @@ impl Window {
                     batch,
                     job,
                     key,
+                    shown,
+                    tries_shown: shown.is_some(),
                     timed_out: false,
                     attempts_left,
                     ticks_left: 0,
@@ -118,7 +128,9 @@ impl Window {
         let timeout = request.timeout().unwrap_or(self.limits.timeout);
         flight.attempts_left -= 1;
         flight.ticks_left = ticks_for(timeout);
-        match port.send(request.packet(sequence, self.keys.get(flight.key)), timeout) {
+        let key =
+            flight.shown.filter(|_| flight.tries_shown).map_or(self.keys.get(flight.key), |shown| shown.key);
+        match port.send(request.packet(sequence, key), timeout) {
             Ok(()) => {
                 self.sent += 1;
                 self.flights.insert(sequence, flight);
@@ -140,7 +152,7 @@ impl Window {
         }
         let result = match header.status() {
             Status::SUCCESS => {
-                self.keys.learn(&flight.job.request, flight.key, flight.timed_out);
+                self.learn_keys(&flight, smp.data());
                 Ok(smp.data())
             }
             // The node did nothing. The next tick asks again.
@@ -152,6 +164,18 @@ impl Window {
             status => Err(Failure::Refused(status)),
         };
         self.finish(sequence, flight, result);
+    }
+
+    fn learn_keys(&mut self, flight: &Flight, answer: SmpData) {
+        let request = &flight.job.request;
+        match flight.shown {
+            Some(_) if flight.tries_shown => self.keys.learn_if_rekeyed(request),
+            shown => {
+                self.shown_keys.forget(shown);
+                self.keys.learn(request, flight.key, flight.timed_out);
+            }
+        }
+        self.shown_keys.note(request, answer, self.keys.current());
     }
 
     pub fn fail(&mut self, port: &dyn MadPort, sequence: u32, failure: Failure) {
@@ -166,7 +190,9 @@ impl Window {
             if flight.attempts_left > 0 {
                 let doubt = flight.job.request.node.map(|node| (node, sequence));
                 self.doubted.extend(doubt.filter(|doubt| !self.doubted.contains(doubt)));
-                (flight.key, flight.timed_out) = (flight.key + 1, true);
+                flight.key += usize::from(!flight.tries_shown);
+                flight.tries_shown = flight.shown.is_some() && !flight.tries_shown;
+                flight.timed_out = true;
                 return self.launch(port, sequence, flight);
             }
             // A dead switch with a table's worth of blocks queued would otherwise hold its batch for minutes.

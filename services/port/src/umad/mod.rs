@@ -11,6 +11,7 @@ mod verbs;
 
 use std::ffi::CString;
 use std::io;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -99,14 +100,19 @@ impl Port {
         Ok(port)
     }
 
-    /// Runs `watch` on a thread of its own, since ibsim's descriptors do not work with epoll. Its error ends the port.
+    /// Runs `watch` on a thread of its own, since ibsim's descriptors do not work with epoll. Its error or
+    /// panic ends the port, which would otherwise stay open and deaf.
     fn spawn(
         self: &Arc<Self>,
         name: &str,
         watch: impl FnOnce(&Self) -> io::Result<()> + Send + 'static,
     ) -> Result<(), PortError> {
         let port = self.clone();
-        let run = move || watch(&port).map_err(|error| port.fail(&error));
+        let run = move || {
+            let result = panic::catch_unwind(AssertUnwindSafe(|| watch(&port)))
+                .unwrap_or_else(|_| Err(io::Error::other("its thread panicked, which is a bug in Weft")));
+            result.map_err(|error| port.fail(&error))
+        };
         std::thread::Builder::new()
             .name(name.to_owned())
             .spawn(run)
@@ -202,6 +208,26 @@ mod tests {
     use weft_mad::{PortGuid, PortNumber};
 
     use super::*;
+
+    #[test]
+    fn a_panic_on_a_thread_of_the_port_fails_the_port() {
+        let (issm_path, issm, sink, failed) = Default::default();
+        let identity = PortIdentity::default();
+        let port = Arc::new(Port { identity, channels: Vec::new(), issm_path, issm, sink, failed });
+        let (sender, events) = std::sync::mpsc::channel();
+        port.listen(Arc::new(move |delivery| match delivery {
+            Delivery::Event(PortEvent::Lost(error)) => sender.send(error).unwrap(),
+            _ => panic!("a bug on the receive path"),
+        }));
+        let watch = |port: &Port| {
+            port.deliver(Delivery::Event(PortEvent::LinkChanged));
+            Ok(())
+        };
+        port.spawn("weft-mad", watch).unwrap();
+        let error = events.recv_timeout(Duration::from_secs(60)).unwrap();
+        assert!(error.to_string().contains("panicked"), "{error}");
+        assert!(!port.is_working(), "the next session must open the device afresh");
+    }
 
     #[test]
     fn each_refusal_by_the_kernel_has_its_own_remedy() {
