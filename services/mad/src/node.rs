@@ -55,6 +55,28 @@ layout!(
     }
 );
 
+impl NodeInfo {
+    /// Whether another SM may have left adaptive routing on. Such a switch shows a forwarding table that it does
+    /// not use, until each block is written. No public attribute tells, so this goes by the model.
+    pub fn may_route_adaptively(&self) -> bool {
+        // NVIDIA's device IDs rise with each generation, and other vendors sell its chips under the same IDs.
+        const SWITCH_X: u16 = 0xC738;
+        // Bull sells them under IDs of its own.
+        const BULL: u32 = 0x119F;
+        self.node_type() == NodeType::SWITCH && (self.device_id() >= SWITCH_X || self.vendor_id() == BULL)
+    }
+}
+
+impl SwitchInfo {
+    /// Takes an impossible LinearFDBTop as 0. Some switches show one, and refuse a Set that echoes it.
+    #[must_use]
+    pub fn with_possible_top(self) -> Self {
+        let top = self.linear_fdb_top();
+        let is_possible = top <= Lid::LAST_UNICAST && top.0 < self.linear_fdb_cap();
+        if is_possible { self } else { self.with_linear_fdb_top(Lid::NONE) }
+    }
+}
+
 layout!(
     /// Any host can set its own to any bytes. `Display` gives them as one harmless line of text.
     NodeDescription[64] = NODE_DESCRIPTION { raw: [u8; 64] = 0..512 }
@@ -91,6 +113,32 @@ mod tests {
     fn a_hostile_description_stays_one_line_of_text() {
         assert_eq!(NodeDescription::new("a\nb\x1b[2J\u{202E}c ").to_string(), "a b [2J c");
         assert_eq!(NodeDescription([0xFF; 64]).to_string(), "\u{FFFD}".repeat(64));
+    }
+
+    #[test]
+    fn adaptive_routing_is_suspected_on_switches_from_switch_x_on() {
+        let suspects = |kind, vendor, device| {
+            let info = NodeInfo::default().with_node_type(kind).with_vendor_id(vendor);
+            info.with_device_id(device).may_route_adaptively()
+        };
+        for (vendor, device) in [(0x2C9, 0xC738), (0x2C9, 0xCB20), (0x2C9, 0xD2F2), (0x119F, 0x1B02)] {
+            assert!(suspects(NodeType::SWITCH, vendor, device), "{device:#x}");
+        }
+        for (vendor, device) in [(0x2C9, 0xB924), (0x8F1, 0xA87C), (0x1175, 0x7320), (0, 0)] {
+            assert!(!suspects(NodeType::SWITCH, vendor, device), "{device:#x}");
+        }
+        // The aggregation node of a Quantum switch.
+        assert!(!suspects(NodeType::ADAPTER, 0x2C9, 0xCF09));
+    }
+
+    #[test]
+    fn a_top_beyond_the_table_or_the_unicast_lids_is_taken_as_0() {
+        let taken = |capacity, top| {
+            let info = SwitchInfo::default().with_linear_fdb_cap(capacity).with_linear_fdb_top(Lid(top));
+            info.with_possible_top().linear_fdb_top().0
+        };
+        assert_eq!([taken(0xC000, 0xBFFF), taken(0xFFFF, 0xC000)], [0xBFFF, 0]);
+        assert_eq!([taken(2048, 2047), taken(2048, 2048)], [2047, 0]);
     }
 
     #[test]

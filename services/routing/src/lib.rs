@@ -28,7 +28,7 @@ use weft_fabric::{Fabric, LidMap, PortId};
 use weft_mad::{Lid, NodeGuid};
 
 pub use crate::analysis::{Analysis, LinkLoad, analyse};
-pub use crate::engine::route;
+pub use crate::engine::{absent_roots, route};
 pub use crate::repair::repair;
 pub use crate::verify::{Violation, verify};
 pub use crate::write_order::{BlockWrite, write_order};

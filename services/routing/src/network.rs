@@ -86,6 +86,12 @@ impl<'a> Network<'a> {
                 network.top = network.top.max(lid);
             }
         }
+        // Only an adapter's leading plane receives, but any may send.
+        for (plane, _) in fabric.end_ports().filter(|&(id, _)| fabric.leading_plane(id) != id) {
+            if let Some(switch) = attachment(fabric, plane).and_then(|at| network.graph.switch(at.node)) {
+                network.sources[switch as usize].live = true;
+            }
+        }
         network.targets.sort_unstable();
         Ok(network)
     }
@@ -135,7 +141,7 @@ fn present_ports(fabric: &Fabric, graph: &Graph) -> FxHashMap<PortGuid, (u32, Po
         };
         Some((graph.switch(at.node)?, at.number, kind))
     };
-    fabric.end_ports().filter_map(|(id, port)| Some((port.guid?, place(id)?))).collect()
+    fabric.addressed_ports().filter_map(|(id, port)| Some((port.guid?, place(id)?))).collect()
 }
 
 /// The lowest LinearFDBCap that is known, and its switch.

@@ -176,6 +176,31 @@ impl Fabric {
         self.ports().filter(|(_, port)| port.guid.is_some())
     }
 
+    /// The end ports, with each port GUID once: a multi-plane adapter counts by its leading plane.
+    pub fn addressed_ports(&self) -> impl Iterator<Item = (PortId, &Port)> {
+        self.end_ports().filter(|&(id, _)| self.leading_plane(id) == id)
+    }
+
+    /// The ports of the node of `id` that have its port GUID. Only a multi-plane adapter has more than one. They
+    /// share their LIDs and partitions, since both belong to the GUID.
+    pub fn planes(&self, id: PortId) -> impl Iterator<Item = PortId> {
+        let (node, guid) = (self.node(id.node), self.port(id).guid);
+        let numbers = if guid.is_some() && !node.is_switch() {
+            1..=node.info.port_count()
+        } else {
+            id.number.0..=id.number.0
+        };
+        let ports = numbers.map(move |number| id.node.port(PortNumber(number)));
+        ports.filter(move |&port| self.port(port).guid == guid)
+    }
+
+    /// The plane to which packets for the LIDs of `id` are routed: the SM's own, or else the lowest with a cable.
+    /// How an adapter wants its traffic spread over its planes is not public.
+    pub fn leading_plane(&self, id: PortId) -> PortId {
+        let rank = |&plane: &PortId| (self.local != Some(plane), self.port(plane).peer.is_none());
+        self.planes(id).min_by_key(rank).unwrap_or(id)
+    }
+
     /// Each cable once.
     pub fn links(&self) -> impl Iterator<Item = (PortId, PortId)> {
         self.ports()

@@ -33,7 +33,7 @@ pub struct Switch {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Port {
-    /// Present on end ports, and nowhere else.
+    /// Present on end ports, and nowhere else. The planes of a multi-plane adapter have the same one.
     pub guid: Option<PortGuid>,
     pub info: Option<PortInfo>,
     pub acknowledged: Option<Box<Acknowledged<PortInfo>>>,

@@ -36,7 +36,7 @@ pub enum TraceError {
 impl Subnet {
     pub fn new(fabric: Fabric, policy: Arc<Policy>, managers: Vec<SmInfo>) -> Self {
         let (mut by_lid, mut by_guid) = (Vec::new(), FxHashMap::default());
-        for (id, port) in fabric.end_ports() {
+        for (id, port) in fabric.addressed_ports() {
             by_guid.extend(port.guid.map(|guid| (guid, id)));
             for lid in port.lids().into_iter().flat_map(|range| range.lids()) {
                 by_lid.resize(by_lid.len().max(lid.index() + 1), None);
@@ -88,7 +88,7 @@ impl Subnet {
         let target = self.port_by_lid(destination).ok_or(TraceError::UnknownLid)?;
         let mut at = source;
         for _ in 0..=DirectedRoute::MAX_HOPS + 2 {
-            if at == target {
+            if at.node == target.node && self.fabric.leading_plane(at) == target {
                 return Ok(());
             }
             let node = self.fabric.node(at.node);

@@ -170,7 +170,7 @@ impl<'a> Reader<'a> {
         }
 
         let mut owners = FxHashMap::default();
-        for (id, port) in fabric.end_ports() {
+        for (id, port) in fabric.addressed_ports() {
             if let Some(twin) = owners.insert(port.guid, id) {
                 let [one, other] = [id, twin].map(|port| fabric.describe(port));
                 let cause = format!("{one} has the same port GUID as {other}; give each its own");

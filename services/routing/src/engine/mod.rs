@@ -5,7 +5,9 @@ pub mod balance;
 pub mod choices;
 pub mod shape;
 
+use weft_fabric::Fabric;
 use weft_fabric::policy::{EngineName, RoutingPolicy};
+use weft_mad::NodeGuid;
 
 use self::shape::{Shape, ranks_below};
 use crate::analysis::permutation_bandwidth;
@@ -21,6 +23,12 @@ const CLEAR_GAIN: f64 = 0.02;
 /// Computes tables from scratch, with the first engine of the policy whose tables verify.
 pub fn route(input: &Input) -> Result<Routing, RoutingError> {
     route_network(&Network::new(input)?, input.policy)
+}
+
+/// The policy's roots that are no switch of `fabric`. The engines do without them.
+pub fn absent_roots(fabric: &Fabric, policy: &RoutingPolicy) -> Vec<NodeGuid> {
+    let is_switch = |guid| fabric.find(guid).is_some_and(|id| fabric.node(id).is_switch());
+    policy.roots.iter().copied().filter(|&guid| !is_switch(guid)).collect()
 }
 
 pub fn route_network(network: &Network, policy: &RoutingPolicy) -> Result<Routing, RoutingError> {

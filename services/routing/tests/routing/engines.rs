@@ -291,3 +291,31 @@ fn a_lid_with_two_owners_is_refused() {
     scene.lids.insert(weft_mad::PortGuid(1).into(), LidRange::single(Lid(5)));
     assert_eq!(route(&scene.input()), Err(RoutingError::BadLid { lid: Lid(5) }));
 }
+
+#[test]
+fn a_configured_root_that_is_no_switch_of_the_fabric_is_named() {
+    let mut scene = Scene::load("tree-32");
+    let guids = ["spine-0", "spine-1", "host-3"].map(|name| scene.fabric.node(scene.named(name)).guid());
+    scene.policy.roots = guids.into_iter().collect();
+    scene.fabric.remove(scene.named("spine-1"));
+    let absent = weft_routing::absent_roots(&scene.fabric, &scene.policy);
+    assert_eq!(guids.map(|guid| absent.contains(&guid)), [false, true, true]);
+}
+
+#[test]
+fn a_multi_plane_adapter_is_reached_by_its_lowest_plane_that_has_a_cable() {
+    let mut builder = Builder::new();
+    let (one, other) = (builder.switch("one", 4), builder.switch("other", 4));
+    builder.cable(one, other);
+    let host = builder.hosts(other, 1)[0];
+    let adapter = builder.adapter("planes", 2);
+    let planes = [one, other].map(|switch| builder.cable(switch, adapter).1);
+    let mut fabric = builder.finish();
+    fabric.port_mut(planes[1]).guid = fabric.port(planes[0]).guid;
+    let mut scene = Scene::new(fabric, Lmc(0));
+    for plane in planes {
+        scene.repair();
+        let last = *oracle::path(&scene, host, scene.lid(plane)).last().unwrap();
+        assert_eq!(scene.fabric.disconnect(last), Some(plane));
+    }
+}

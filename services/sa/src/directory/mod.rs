@@ -187,7 +187,7 @@ impl Directory {
 fn end_ports(fabric: &Fabric) -> Vec<EndPort> {
     // Most ports hold the same few sets of keys, which then stay in the processor's cache.
     let mut sets = FxHashMap::<Vec<PKey>, Arc<[PKey]>>::default();
-    let ports = fabric.end_ports().filter_map(|(id, port)| {
+    let ports = fabric.addressed_ports().filter_map(|(id, port)| {
         let mut held: Vec<PKey> = port.held_pkeys().collect();
         held.sort_unstable_by_key(|key| (key.base(), !key.is_full()));
         let set = sets.entry(held).or_insert_with_key(|held| held.as_slice().into());
