@@ -12,10 +12,13 @@ mod adapter;
 pub mod check;
 mod controls;
 mod delivery;
+mod fault;
 mod host;
 mod link;
 mod management;
+mod member;
 mod path;
+mod quirks;
 mod record;
 mod state;
 mod trap;
@@ -30,7 +33,9 @@ use tokio::time::Instant;
 use weft_fabric::Fabric;
 
 pub use self::adapter::SimulatedAdapter;
+pub use self::fault::{Fault, FaultId, Reaction};
 pub use self::host::Host;
+pub use self::member::Member;
 pub use self::record::{Counts, Refusal, Write};
 use self::state::{State, Turn};
 

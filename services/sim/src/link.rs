@@ -45,6 +45,7 @@ pub fn at_power_on(node: &Node) -> Node {
                 .with_gid_prefix(port.guid.map_or(SubnetPrefix(0), |_| SubnetPrefix::LINK_LOCAL))
                 .with_m_key(MKey::NONE)
                 .with_m_key_protection(0)
+                .with_m_key_lease_period(0)
                 .with_capabilities(info.capabilities().without(Capabilities::IS_SM))
                 .with_neighbor_mtu(Mtu::BYTES_256)
                 .with_operational_vls(VirtualLanes::ONE)
@@ -91,12 +92,14 @@ impl State {
         let speeds = |end: PortId| self.info(end).enabled_speeds(&self.info(self.live.end_port_of(end)));
         let speed = speeds(port).rfind(|&speed| speeds(peer).any(|far| far == speed));
         let widths = Width(self.info(port).link_width_enabled().0 & self.info(peer).link_width_enabled().0);
-        if let (Some(width), Some(speed)) = (widths.members().last(), speed)
+        let kept = self.kept_rates.get(&port).filter(|_| self.kept_rates.contains_key(&peer));
+        if let Some((width, speed)) = kept.copied().or(widths.members().last().zip(speed))
             && !is_held_down(port)
             && !is_held_down(peer)
         {
             self.live.connect(port, peer);
             for end in [port, peer] {
+                self.kept_rates.remove(&end);
                 *self.info_mut(end) = topology::trained(self.info(end), width, speed);
             }
             for end in [port, peer] {
@@ -115,14 +118,22 @@ impl State {
     }
 
     pub fn drop_link(&mut self, port: PortId) {
+        self.kept_rates.remove(&port);
         if let Some(peer) = self.cut(port) {
             self.announce_link(port);
             self.announce_link(peer);
         }
     }
 
-    /// What a Set of Down, Polling or Disabled does. Only the far end takes it for a change to report.
-    pub fn reset_link(&mut self, port: PortId) {
+    /// What a Set of Down, Polling or Disabled does. Only the far end takes it for a change to report. Down alone
+    /// leaves the physical layer as it is, so the link returns at its old width and speed.
+    pub fn reset_link(&mut self, port: PortId, retrains: bool) {
+        if retrains {
+            self.kept_rates.remove(&port);
+        } else if let (Some(peer), Some(speed)) = (self.live.port(port).peer, self.live.speed(port)) {
+            let rate = (self.info(port).link_width_active(), speed);
+            self.kept_rates.extend([(port, rate), (peer, rate)]);
+        }
         if let Some(peer) = self.cut(port) {
             self.counts.link_resets += 1;
             self.announce_link(peer);
@@ -161,7 +172,9 @@ impl State {
         complete(&mut fresh);
         *self.live.node_mut(id) = fresh;
         self.unrepressed.retain(|(port, _), _| port.node != id);
+        self.kept_rates.retain(|port, _| port.node != id);
         let device = self.device(id);
+        device.unused_blocks.clear();
         device.leases.clear();
         device.sl_to_vl.clear();
     }

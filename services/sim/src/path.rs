@@ -50,7 +50,7 @@ pub fn by_lid(fabric: &Fabric, from: PortId, lid: Lid, key: Option<PKey>) -> Res
             Some(switch) => switch
                 .linear
                 .port(lid)
-                .filter(|_| switch.info.is_some_and(|info| lid <= info.linear_fdb_top())),
+                .filter(|_| switch.info.is_some_and(|info| lid <= info.with_possible_top().linear_fdb_top())),
         };
         if exit == Some(PortNumber::MANAGEMENT) && owns {
             return Ok((at, hops));

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
+use tokio::sync::watch;
 use tokio::time::Instant;
 use weft_fabric::{Fabric, NodeId, PortId};
-use weft_mad::{Class, Notice, PortNumber, SlToVlTable};
+use weft_mad::{Class, LinearBlock, Notice, PortNumber, SlToVlTable, Speed, Width};
 use weft_port::{Delivery, Failure, Packet, Sink};
 
-use crate::{Counts, Options, Refusal, Write, link};
+use crate::{Counts, Fault, Options, Refusal, Write, link};
 
 /// Tokio's timers tick in milliseconds, and hops take far less. So the simulator keeps a clock of its own, and
 /// sleeps only when that is a tick ahead.
@@ -72,6 +73,8 @@ pub struct Device {
     pub leases: BTreeMap<PortNumber, Instant>,
     /// By output, then input: the tables that were set for one input alone.
     pub sl_to_vl: BTreeMap<(PortNumber, PortNumber), SlToVlTable>,
+    /// The forwarding blocks that a Get shows while adaptive routing uses others.
+    pub unused_blocks: BTreeMap<u16, LinearBlock>,
 }
 
 pub struct State {
@@ -84,6 +87,12 @@ pub struct State {
     pub devices: Vec<Device>,
     pub pulled: BTreeSet<PortId>,
     pub training: BTreeSet<PortId>,
+    /// The ends of links that went Down without training again, with the width and speed that they keep.
+    pub kept_rates: BTreeMap<PortId, (Width, Speed)>,
+    /// By `FaultId`.
+    pub faults: Vec<Fault>,
+    /// By port, what tells the members on it to join again.
+    pub rejoins: BTreeMap<PortId, watch::Sender<()>>,
     pub clients: BTreeMap<ClientId, Client>,
     pub last_client: ClientId,
     pub unrepressed: BTreeMap<(PortId, u64), Notice>,
@@ -113,6 +122,9 @@ impl State {
             live,
             pulled: BTreeSet::new(),
             training: BTreeSet::new(),
+            kept_rates: BTreeMap::new(),
+            faults: Vec::new(),
+            rejoins: BTreeMap::new(),
             clients: BTreeMap::new(),
             last_client: 0,
             unrepressed: BTreeMap::new(),

@@ -52,9 +52,14 @@ impl Simulator {
         self.read(|state| state.seen_from(origin))
     }
 
-    /// Checks that `fabric()` is fully up, by `check::all`.
+    /// Checks that `fabric()` is fully up, by `check::all`, and that each switch uses the table that it shows.
     pub fn verify(&self) -> Result<(), Violation> {
-        check::all(&self.fabric())
+        let fabric = self.fabric();
+        check::all(&fabric)?;
+        let adaptive = fabric.switches().find(|&(id, _)| self.routes_adaptively(id));
+        adaptive.map_or(Ok(()), |(_, node)| {
+            Err(Violation(format!("\"{}\" still routes adaptively", node.description)))
+        })
     }
 }
 

@@ -6,7 +6,7 @@ mod unicast;
 
 use std::collections::BTreeMap;
 
-use weft_fabric::Fabric;
+use weft_fabric::{Fabric, PortId};
 use weft_mad::PortState;
 
 pub use self::multicast::multicast_receivers;
@@ -23,7 +23,7 @@ pub fn all(fabric: &Fabric) -> Result<(), Violation> {
     routes(fabric)
 }
 
-/// Every end port has aligned LIDs of its own, and the SM's LID and prefix.
+/// Every port GUID has aligned LIDs of its own, on all of its planes, and the SM's LID and prefix.
 pub fn lids(fabric: &Fabric) -> Result<(), Violation> {
     let manager = fabric.local.and_then(|local| fabric.port(local).info).unwrap_or_default();
     let mut owners = BTreeMap::new();
@@ -31,8 +31,11 @@ pub fn lids(fabric: &Fabric) -> Result<(), Violation> {
         let fault = |what: String| Violation(format!("{} {what}", fabric.describe(id)));
         let range =
             port.lids().filter(|range| range.is_valid()).ok_or_else(|| fault("has no valid LID".into()))?;
-        if let Some(twin) = range.lids().find_map(|lid| owners.insert(lid, id)) {
+        let is_stranger = |other: &PortId| other.node != id.node || fabric.port(*other).guid != port.guid;
+        if let Some(twin) = range.lids().find_map(|lid| owners.insert(lid, id).filter(is_stranger)) {
             return Err(fault(format!("shares a LID with {}", fabric.describe(twin))));
+        } else if fabric.planes(id).any(|plane| fabric.port(plane).lids() != Some(range)) {
+            return Err(fault("has other LIDs than another plane of its port".into()));
         }
         let info = port.info.unwrap_or_default();
         if info.master_sm_lid() != manager.lid() {

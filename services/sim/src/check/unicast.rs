@@ -10,12 +10,9 @@ use super::Violation;
 /// The cabled port by which `switch` sends `lid` on, or its port 0.
 fn exit(fabric: &Fabric, switch: NodeId, lid: Lid) -> Option<PortId> {
     let node = fabric.node(switch);
-    let number = node
-        .switch
-        .as_ref()?
-        .linear
-        .port(lid)
-        .filter(|_| node.switch_info().is_some_and(|info| lid <= info.linear_fdb_top()))?;
+    let number = node.switch.as_ref()?.linear.port(lid).filter(|_| {
+        node.switch_info().is_some_and(|info| lid <= info.with_possible_top().linear_fdb_top())
+    })?;
     (number == PortNumber::MANAGEMENT || node.port(number)?.peer.is_some()).then_some(switch.port(number))
 }
 
@@ -54,7 +51,7 @@ pub fn routes(fabric: &Fabric) -> Result<(), Violation> {
                     }
                     path.push(at);
                     match fabric.port(out).peer.unwrap_or(out) {
-                        next if next == target => break,
+                        next if next.node == target.node && fabric.port(next).guid == port.guid => break,
                         next if next != out && is_switch(next.node) => (at, held) = (next.node, Some(out)),
                         _ => return Err(fault("goes to the wrong port", at)),
                     }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use weft_fabric::PortId;
 use weft_mad::{AttributeId, GuidBlock, MKey, Method, NodeInfo, PortInfo, Smp, SmpData, Status};
 
-use crate::Write;
 use crate::state::State;
+use crate::{Reaction, Write};
 
 type Answer = Result<SmpData, Refused>;
 
@@ -39,20 +39,27 @@ impl State {
     pub fn answer(&mut self, port: PortId, smp: &Smp) -> Option<(Status, SmpData)> {
         let header = smp.header();
         let (attribute, modifier) = (header.attribute(), header.modifier());
+        let reaction = self.reaction_to(port, smp);
+        if reaction == Some(Reaction::Drop) {
+            self.counts.lost += 1;
+            return None;
+        }
         self.counts.count(header.method(), attribute);
         let access = self.check_m_key(self.live.end_port_of(port), smp)?;
-        let request = Request { port, modifier, set: (header.method() == Method::SET).then(|| smp.data()) };
+        let set = (header.method() == Method::SET).then(|| smp.data());
+        let is_heeded = matches!(reaction, None | Some(Reaction::LoseAnswer));
+        let request = Request { port, modifier, set: set.filter(|_| is_heeded) };
         let result = if (header.base_version(), header.class_version()) == (1, 1) {
             self.dispatch(attribute, &request)
         } else {
             Err(Refused(Status::BAD_VERSION, "both versions are 1"))
         };
-        if let Some(data) = request.set {
+        if let Some(data) = set {
             let adapter = (header.transaction() >> 32) as u32;
             let write = Write { at: self.now, adapter, port, attribute, modifier, data };
             self.observers.iter_mut().for_each(|observer| observer(&self.live, &write));
         }
-        Some(match result {
+        let answer = match result {
             Ok(data) if attribute == AttributeId::PORT_INFO && access == Access::Hidden => {
                 (Status::SUCCESS, SmpData::of(&data.read::<PortInfo>().with_m_key(MKey::NONE)))
             }
@@ -61,7 +68,15 @@ impl State {
                 self.refuse(port, header, reason);
                 (status, SmpData::EMPTY)
             }
-        })
+        };
+        match reaction {
+            Some(Reaction::Refuse(status)) => Some((status, SmpData::EMPTY)),
+            Some(Reaction::LoseAnswer) => {
+                self.counts.lost += 1;
+                None
+            }
+            _ => Some(answer),
+        }
     }
 
     fn dispatch(&mut self, attribute: AttributeId, request: &Request) -> Answer {

@@ -145,6 +145,7 @@ impl State {
             echo = asked.client_reregister() && self.live.port(target).has(Capabilities::CLIENT_REREGISTER);
             if echo {
                 *self.counts.reregistrations.entry(target).or_default() += 1;
+                self.prompt_members(target);
             }
         }
         let mut shown = self.info(target).with_local_port(entry.number).with_client_reregister(echo);
@@ -193,6 +194,9 @@ impl State {
             self.counts.live_lane_changes += 1;
         }
         *self.info_mut(target) = edit.port;
+        if edit.port.lid() != before.lid() {
+            self.prompt_members(target);
+        }
         edit.fault.map_or(Ok(()), |rule| require(false, rule))
     }
 
@@ -220,7 +224,7 @@ impl State {
                 if physical != PhysicalState::KEEP {
                     self.info_mut(target).set_physical_state(physical);
                 }
-                self.reset_link(target);
+                self.reset_link(target, physical != PhysicalState::KEEP);
             }
             PortState::ARMED | PortState::ACTIVE => {
                 require(
@@ -233,6 +237,9 @@ impl State {
                     self.live.port(target).peer.map_or(PortState::ARMED, |peer| self.info(peer).state());
                 require(state == PortState::ARMED || far >= PortState::ARMED, Refusal::PEER_NOT_ARMED)?;
                 self.info_mut(target).set_state(state);
+                if state == PortState::ACTIVE {
+                    self.prompt_members(target);
+                }
             }
             _ => require(false, "PortState is 0, Down, Armed or Active")?,
         }

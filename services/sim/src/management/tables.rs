@@ -26,7 +26,9 @@ impl State {
             self.live.port(self.live.end_port_of(request.port)).has(Capabilities::MULTICAST_FDB_TOP);
         let info = self.switch(request).info.get_or_insert_default();
         if let Some(asked) = request.set.map(|data| data.read::<SwitchInfo>()) {
-            require(asked.linear_fdb_top().0 < info.linear_fdb_cap(), "LinearFDBTop is below LinearFDBCap")?;
+            let top = asked.linear_fdb_top();
+            let rule = "LinearFDBTop is below LinearFDBCap, and at most 0xBFFF";
+            require(top.0 < info.linear_fdb_cap() && top <= Lid::LAST_UNICAST, rule)?;
             if has_top {
                 let top = asked.multicast_fdb_top();
                 let groups = top.0.checked_sub(Lid::LAST_UNICAST.0);
@@ -52,7 +54,12 @@ impl State {
             }
             switch.linear.set_block(block, &data.read());
         }
-        Ok(SmpData::of(&switch.linear.block(block).unwrap_or(LinearBlock::UNROUTED)))
+        let in_use = switch.linear.block(block).unwrap_or(LinearBlock::UNROUTED);
+        let unused = &mut self.device(request.port.node).unused_blocks;
+        if request.set.is_some() {
+            unused.remove(&block);
+        }
+        Ok(SmpData::of(unused.get(&block).unwrap_or(&in_use)))
     }
 
     pub(super) fn multicast_table(&mut self, request: &Request) -> Answer {

@@ -3,7 +3,10 @@
 mod checks;
 mod delivery;
 mod faults;
+mod keys;
+mod members;
 mod ports;
+mod quirks;
 
 use std::collections::VecDeque;
 use std::sync::Arc;

@@ -86,7 +86,7 @@ async fn an_adapters_port_is_set_only_through_its_own_link_and_bit_31_needs_its_
 }
 
 #[tokio::test(start_paused = true)]
-async fn enabled_widths_and_speeds_take_effect_when_the_link_trains_again() {
+async fn enabled_widths_and_speeds_take_effect_after_polling_and_not_after_down_alone() {
     let bench = Bench::new(routed(two_switches()));
     let port = bench.sim.cable("near", "far");
     let narrow = |port: PortInfo| port.with_link_width_enabled(Width::X1).with_link_speed_ext_enabled(1);
@@ -94,6 +94,10 @@ async fn enabled_widths_and_speeds_take_effect_when_the_link_trains_again() {
     assert_eq!(bench.sim.fabric().rate(port).unwrap().megabits(), 200_000);
     let reset = bench.edit(&[1], 3, |port| port.with_state(PortState::DOWN)).await;
     assert_eq!(reset.unwrap().unwrap().state(), PortState::DOWN);
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    assert_eq!(bench.sim.fabric().rate(port).unwrap().megabits(), 200_000);
+    assert_eq!(bench.get::<PortInfo>(&[1, 3], 1).await.state(), PortState::INIT);
+    bench.edit(&[1], 3, |port| port.with_physical_state(PhysicalState::POLLING)).await.unwrap().unwrap();
     tokio::time::sleep(Duration::from_millis(20)).await;
     assert_eq!(bench.sim.fabric().rate(port).unwrap().megabits(), 14_000);
     assert_eq!(bench.get::<PortInfo>(&[1, 3], 1).await.state(), PortState::INIT);
@@ -109,22 +113,12 @@ async fn a_disabled_port_stays_down_and_sends_no_answer_through_itself() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_m_key_guards_a_port_until_its_lease_runs_out() {
-    let mut bench = Bench::new(routed(two_switches()));
-    let (host, secret) = (&[1, 2], MKey(42));
-    for (protection, shown) in [(0, Some(secret)), (1, Some(MKey::NONE)), (2, None)] {
-        bench.key = secret;
-        let guard = |port: PortInfo| {
-            port.with_m_key(secret).with_m_key_protection(protection).with_m_key_lease_period(60)
-        };
-        let guarded = bench.edit(host, 1, guard).await.unwrap().unwrap();
-        bench.key = MKey(7);
-        assert_eq!(bench.send::<PortInfo>(host, 1, None).await.map(|port| port.unwrap().m_key()), shown);
-        assert_eq!(bench.send(host, 1, Some(guarded.unchanged())).await, None);
+async fn a_port_in_init_hides_its_extended_speed_from_a_get_without_bit_31() {
+    let bench = Bench::new(two_switches());
+    for (modifier, speed) in [(1, Speed::Qdr), (EXTENDED | 1, Speed::Hdr)] {
+        let port: PortInfo = bench.get(&[1, 2], modifier).await;
+        assert_eq!((port.state(), port.active_speed(&port)), (PortState::INIT, Some(speed)));
     }
-    assert_eq!(bench.sim.counts().m_key_violations, 4);
-    tokio::time::sleep(Duration::from_secs(60)).await;
-    assert_eq!(bench.get::<PortInfo>(host, 1).await.m_key(), secret);
 }
 
 #[tokio::test(start_paused = true)]

@@ -1,0 +1,64 @@
+//! Hardware that is unusual, and what another SM may have left in it. None of these raises a trap.
+
+use weft_fabric::{NodeId, PortId};
+use weft_mad::{Lid, LinearBlock, MKey};
+
+use crate::Simulator;
+
+const NVIDIA: u32 = 0x2C9;
+const QUANTUM: u16 = 0xD2F0;
+
+impl Simulator {
+    /// Makes `adapter` a multi-plane one: all its ports have the GUID of its first. Call it before an SM looks.
+    pub fn join_planes(&self, adapter: NodeId) {
+        self.change(|state| {
+            for fabric in [&mut state.layout, &mut state.live] {
+                let ports = &mut fabric.node_mut(adapter).ports[1..];
+                let guid = ports.first().and_then(|port| port.guid);
+                ports.iter_mut().for_each(|port| port.guid = guid);
+            }
+        });
+    }
+
+    /// Sets the LinearFDBTop that `switch` shows now and after each reboot. Under an impossible one it forwards
+    /// nothing, and it refuses a Set that echoes it.
+    pub fn show_linear_top(&self, switch: NodeId, top: Lid) {
+        self.change(|state| {
+            for fabric in [&mut state.layout, &mut state.live] {
+                let switch = fabric.node_mut(switch).switch.as_mut().expect("a switch");
+                switch.info = switch.info.map(|info| info.with_linear_fdb_top(top));
+            }
+        });
+    }
+
+    /// Makes `switch` an NVIDIA Quantum with adaptive routing on. A Get shows each forwarding block as it is now,
+    /// until that block is written. `fabric` and `tamper` see the table in use, and `verify` fails meanwhile.
+    pub fn turn_on_adaptive_routing(&self, switch: NodeId) {
+        self.change(|state| {
+            for fabric in [&mut state.layout, &mut state.live] {
+                let info = &mut fabric.node_mut(switch).info;
+                *info = info.with_vendor_id(NVIDIA).with_device_id(QUANTUM);
+            }
+            let tables = state.live.node(switch).switch.as_ref().expect("a switch");
+            let top = tables.info.map_or(Lid::NONE, |info| info.with_possible_top().linear_fdb_top());
+            let block = |index| (index, tables.linear.block(index).unwrap_or(LinearBlock::UNROUTED));
+            let blocks = (0..=top.0 / LinearBlock::LIDS as u16).map(block).collect();
+            state.device(switch).unused_blocks = blocks;
+        });
+    }
+
+    /// Whether any block of `switch` is yet to be written since `turn_on_adaptive_routing`.
+    pub fn routes_adaptively(&self, switch: NodeId) -> bool {
+        self.read(|state| !state.devices[switch.index()].unused_blocks.is_empty())
+    }
+
+    /// Gives the end port `port` an M_Key, until its node loses power. A lease of 0 never runs out.
+    pub fn lock(&self, port: PortId, key: MKey, protection: u8, lease_seconds: u16) {
+        self.change(|state| {
+            state.device(port.node).leases.remove(&port.number);
+            let info = state.info_mut(port);
+            *info =
+                info.with_m_key(key).with_m_key_protection(protection).with_m_key_lease_period(lease_seconds);
+        });
+    }
+}
