@@ -94,7 +94,7 @@ async fn partitions_reach_hosts_and_their_switch_ports_and_follow_the_master() {
     let site = Site::new("tree-32");
     let guid = |host| site.simulator.fabric().port(site.simulator.port(host)).guid.unwrap();
     let file = |text: String| Policy {
-        file_partitions: Some(partitions::parse(&text).unwrap()),
+        file_partitions: Some(partitions::parse(&text).unwrap().into()),
         ..Policy::default()
     };
     let first =
@@ -127,7 +127,7 @@ async fn deleting_the_last_api_partition_takes_its_key_away() {
     {
         let edited =
             master.change_policy(ChangeOptions { wait: true, ..ChangeOptions::default() }, |policy, _| {
-                policy.api_partitions = tenants;
+                policy.api_partitions = tenants.into();
                 Ok(())
             });
         assert!(edited.await.unwrap().applied);
@@ -207,7 +207,7 @@ async fn a_wrong_m_key_does_not_wear_out_the_lease() {
 async fn the_sm_key_the_sa_key_and_a_partitions_service_level_show_on_the_wire() {
     let site = Site::new("tree-32");
     let policy = Policy {
-        file_partitions: Some(partitions::parse("red=0x10, sl=3: ALL=full;").unwrap()),
+        file_partitions: Some(partitions::parse("red=0x10, sl=3: ALL=full;").unwrap().into()),
         ..configured("sm_key 0x51\nsa_key 0x5a\nqos TRUE")
     };
     let master = site.worker("host-0", policy).await;

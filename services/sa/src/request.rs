@@ -83,7 +83,7 @@ impl Request {
     pub(crate) fn requester<'a>(&self, directory: &'a Directory) -> Option<Requester<'a>> {
         let port = directory.by_lid(self.address.lid).filter(|port| port.keys.is_known())?;
         let is_trusted = self.header.sm_key() != SmKey::NONE;
-        let is_wrong = is_trusted && self.header.sm_key() != directory.policy().keys.sa_key;
+        let is_wrong = is_trusted && Some(self.header.sm_key()) != directory.policy().keys.sa_key;
         (!is_wrong).then_some(Requester { port, is_trusted })
     }
 

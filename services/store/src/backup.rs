@@ -72,6 +72,7 @@ pub fn parse(text: &str) -> Result<Stored, TextError> {
         policy: document.policy,
         registry: document.registry.into_iter().collect(),
         adopt_live_lids: true,
+        ..Stored::default()
     })
 }
 
@@ -182,5 +183,7 @@ async fn write(writer: &Writer, state: &Stored) -> Result<()> {
         writer.put_policy(None, policy).await?;
     }
     writer.put_registry(&state.registry.records().map(weft_sa::Change::Put).collect::<Vec<_>>()).await?;
-    writer.commit(&[Change::Delete(keys::RESTORING.into())]).await
+    writer
+        .commit(&[keys::RESTORING, keys::UNWRITTEN, keys::GIVEN].map(|key| Change::Delete(key.into())))
+        .await
 }

@@ -13,13 +13,15 @@ pub const MEMBERS: &str = "members/";
 pub const SEQUENCE: &str = "sequence";
 pub const TERM: &str = "term";
 
-/// What a backup holds.
+/// What a master loads.
 pub const STATE: &str = "state/";
 pub const ADOPT_LIVE_LIDS: &str = "state/adopt-live-lids";
+pub const GIVEN: &str = "state/given";
 pub const LIDS: &str = "state/lids/";
 pub const POLICY: &str = "state/policy/";
 pub const REGISTRY: &str = "state/registry/";
 pub const RESTORING: &str = "state/restoring";
+pub const UNWRITTEN: &str = "state/unwritten";
 
 pub fn check_version(found: u32) -> Result<()> {
     if found > SCHEMA_VERSION { Err(StoreError::NewerSchema { found }) } else { Ok(()) }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::Mutex;
+use weft_fabric::policy::Given;
 use weft_fabric::{LidOwner, LidRange, Policy};
 use weft_port::Epoch;
 
@@ -81,6 +82,7 @@ impl Writer {
     }
 
     /// Atomic at any size. `old` is the policy that was loaded or last stored; only what differs is written.
+    /// If anything does, the same transaction sets [`Stored::is_policy_unwritten`](crate::Stored::is_policy_unwritten).
     pub async fn put_policy(&self, old: Option<&Policy>, new: &Policy) -> Result<()> {
         let mut state = self.0.policy.lock().await;
         if *state == PolicyState::InDoubt {
@@ -98,6 +100,7 @@ impl Writer {
                 changes.push(slot.select());
             }
             if !changes.is_empty() {
+                changes.push(Change::put(keys::UNWRITTEN, "true"));
                 self.commit(&changes).await?;
             }
             *state = PolicyState::Stored(slot);
@@ -105,10 +108,20 @@ impl Writer {
             let spare = slot.other();
             self.commit(&[spare.clear()]).await?;
             self.commit_in_batches(&spare.changes(&policy::Parts::new(), &wanted)).await?;
-            self.commit(&[spare.select(), slot.clear()]).await?;
+            self.commit(&[spare.select(), slot.clear(), Change::put(keys::UNWRITTEN, "true")]).await?;
             *state = PolicyState::Stored(spare);
         }
         Ok(())
+    }
+
+    /// Records that the fabric shows the policy that was last stored.
+    pub async fn put_policy_written(&self) -> Result<()> {
+        self.commit(&[Change::Delete(keys::UNWRITTEN.into())]).await
+    }
+
+    /// Call it after the policy that `given` led to is stored, so that a crash between the two loses nothing.
+    pub async fn put_given(&self, given: &Given) -> Result<()> {
+        self.commit(&[Change::put(keys::GIVEN, encode(given))]).await
     }
 
     /// Where a record is named twice, the last change holds. Many changes take several transactions.

@@ -12,6 +12,6 @@ fuzz_target!(|text: &str| {
     }
     if let Ok(node_names) = parse_names(text) {
         assert!(node_names.values().all(|name| !name.contains(char::is_control)));
-        Policy { node_names, ..Policy::default() }.validate().expect("a valid policy");
+        Policy { node_names: node_names.into(), ..Policy::default() }.validate().expect("a valid policy");
     }
 });

@@ -17,7 +17,7 @@ fuzz_target!(|text: &str| {
     if !text.contains('\r') {
         assert_eq!(parse(&text.replace('\n', "\r\n")).as_ref(), Ok(&partitions));
     }
-    let policy = Policy { file_partitions: Some(partitions), ..Policy::default() };
+    let policy = Policy { file_partitions: Some(partitions.into()), ..Policy::default() };
     policy.validate().expect("a valid policy");
     pkeys::plan(&FABRIC, &policy);
     let directory = Directory::new(Arc::new(Subnet::new(FABRIC.clone(), Arc::new(policy), Vec::new())));

@@ -33,7 +33,7 @@ static SUBNETS: LazyLock<[Arc<Directory>; 4]> = LazyLock::new(|| {
     smaller.remove(hosts[5].node);
     [open, partitioned, smaller, Fabric::default()].map(|fabric| {
         let mut policy = Policy::default();
-        policy.keys.sa_key = SA_KEY;
+        policy.keys.sa_key = Some(SA_KEY);
         Arc::new(Directory::new(Arc::new(Subnet::new(fabric, Arc::new(policy), Vec::new()))))
     })
 });

@@ -125,10 +125,11 @@ async fn the_bare_metal_manager_takes_a_partition_from_its_first_member_to_its_e
         reply
     };
     let get = |path| call("GET", path, Value::Null);
-    let one = "0x0000000000000001";
+    let (one, random) = ("0x0000000000000001", get("app/smconf")["sa_key"].take());
+    assert!(u64::from_str_radix(&random.as_str().unwrap()[2..], 16).unwrap() > 1 << 16);
     assert_eq!(
         get("app/smconf"),
-        json!({"subnet_prefix": "0xfe80000000000000", "m_key": "0x0000000000001234", "sm_key": one, "sa_key": one,
+        json!({"subnet_prefix": "0xfe80000000000000", "m_key": "0x0000000000001234", "sm_key": one, "sa_key": random,
                "m_key_per_port": false})
     );
 

@@ -1,27 +1,27 @@
 //! How one policy follows another, and what differs between two.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use weft_mad::{MKey, SubnetPrefix};
+use itertools::{EitherOrBoth, Itertools};
+use weft_mad::SubnetPrefix;
 
-use super::{LinkPolicy, Policy};
+use super::{Keys, LinkPolicy, Partitions, Policy, Shared};
 
-/// A silent port is tried with each former key in turn, so the list is kept short.
-const FORMER_M_KEYS: usize = 4;
 /// Of the entries that differ in one table, this many are named and the rest counted.
 const NAMED_ENTRIES: usize = 10;
 
 impl Policy {
     /// This policy with what files and flags decide taken from `given`, and what the API decides kept.
     ///
-    /// Two things are never undone by leaving them out: partitions stay until another file replaces them,
-    /// and the subnet prefix is taken only where `given` has one other than the default.
+    /// Three things are never undone by leaving them out: partitions stay until another file replaces them, the
+    /// SA_Key until another is given, and the subnet prefix unless `given` has one other than the default.
     #[must_use]
     pub fn configured_like(&self, given: &Self) -> Self {
         let has_prefix = given.subnet_prefix != SubnetPrefix::LINK_LOCAL;
         let mut next = Self {
             subnet_prefix: if has_prefix { given.subnet_prefix } else { self.subnet_prefix },
+            keys: Keys { sa_key: given.keys.sa_key.or(self.keys.sa_key), ..given.keys.clone() },
             file_partitions: given.file_partitions.as_ref().or(self.file_partitions.as_ref()).cloned(),
             api_partitions: self.api_partitions.clone(),
             ports: self.ports.clone(),
@@ -37,16 +37,7 @@ impl Policy {
     pub fn follow(&mut self, previous: &Self) {
         let lost_the_last = self.api_partitions.is_empty() && !previous.api_partitions.is_empty();
         self.had_partitions = previous.had_partitions || lost_the_last;
-
-        let replaced = std::iter::once(&previous.keys.m_key).chain(&previous.keys.former_m_keys);
-        let mut former = Vec::new();
-        for &key in replaced.chain(&self.keys.former_m_keys) {
-            if key != MKey::NONE && key != self.keys.m_key && !former.contains(&key) {
-                former.push(key);
-            }
-        }
-        former.truncate(FORMER_M_KEYS);
-        self.keys.former_m_keys = former;
+        self.keys.remember(&previous.keys);
     }
 
     /// What going from this policy to `other` changes, a line each. Keys are named, but never shown.
@@ -70,12 +61,12 @@ impl Policy {
             unprinted.iter().filter(|(_, differs)| *differs).map(|(name, _)| format!("{name}: changed")),
         );
 
-        let none = BTreeMap::new();
+        let none = Partitions::default();
         let [old, new] = [self, other].map(|policy| policy.file_partitions.as_ref().unwrap_or(&none));
-        lines.extend(entries("file partition", old, new));
-        lines.extend(entries("API partition", &self.api_partitions, &other.api_partitions));
-        lines.extend(entries("settings of port", &self.ports, &other.ports));
-        lines.extend(entries("pinned LID of", &self.pinned_lids, &other.pinned_lids));
+        lines.extend(entries("file partition", old.changes(new)));
+        lines.extend(entries("API partition", self.api_partitions.changes(&other.api_partitions)));
+        lines.extend(entries("settings of port", self.ports.changes(&other.ports)));
+        lines.extend(entries("pinned LID of", self.pinned_lids.changes(&other.pinned_lids)));
         lines
     }
 
@@ -105,6 +96,7 @@ impl Policy {
             ("routing", list(&self.routing.engines, "auto")),
             ("allow-credit-loops", self.routing.allow_credit_loops.to_string()),
             ("qos", self.qos.is_some().to_string()),
+            ("max-rate-code", list(self.max_rate.map(|rate| rate.0), "any")),
             ("partitions", if self.file_partitions.is_some() { "a file" } else { "no file" }.to_owned()),
             ("partition-enforcement", format!("{:?}", self.enforcement).to_lowercase()),
             ("allow-both-pkeys", self.allow_both_pkeys.to_string()),
@@ -119,28 +111,39 @@ fn list(items: impl IntoIterator<Item = impl Display>, empty: &str) -> String {
     if names.is_empty() { empty.to_owned() } else { names.join(",") }
 }
 
-fn entries<K: Ord + Display, V: PartialEq>(
+fn entries<K: Display, V>(
     kind: &str,
-    old: &BTreeMap<K, V>,
-    new: &BTreeMap<K, V>,
+    mut changes: impl Iterator<Item = (K, Option<V>, Option<V>)>,
 ) -> Vec<String> {
-    let keys: BTreeSet<_> = old.keys().chain(new.keys()).filter(|key| old.get(key) != new.get(key)).collect();
-    let describe = |key: &&K| match (old.get(key), new.get(key)) {
-        (None, _) => format!("{kind} {key}: added"),
-        (_, None) => format!("{kind} {key}: removed"),
-        _ => format!("{kind} {key}: changed"),
+    let describe = |change| match change {
+        (key, None, _) => format!("{kind} {key}: added"),
+        (key, _, None) => format!("{kind} {key}: removed"),
+        (key, ..) => format!("{kind} {key}: changed"),
     };
-    let rest = keys.len().saturating_sub(NAMED_ENTRIES);
-    let count = (rest > 0).then(|| format!("and {rest} more like it"));
-    keys.iter().take(NAMED_ENTRIES).map(describe).chain(count).collect()
+    let mut lines: Vec<_> = changes.by_ref().take(NAMED_ENTRIES).map(describe).collect();
+    let rest = changes.count();
+    lines.extend((rest > 0).then(|| format!("and {rest} more like it")));
+    lines
+}
+
+impl<K: Ord + Copy, V: PartialEq> Shared<BTreeMap<K, V>> {
+    /// The entries that differ, in order of key: each as it is here, and as it is in `new`.
+    pub fn changes<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = (K, Option<&'a V>, Option<&'a V>)> {
+        let pairs = (!self.is(new)).then(|| self.iter().merge_join_by(new, |old, new| old.0.cmp(new.0)));
+        pairs.into_iter().flatten().filter_map(|pair| match pair {
+            EitherOrBoth::Left((&key, old)) => Some((key, Some(old), None)),
+            EitherOrBoth::Both((&key, old), (_, new)) => (old != new).then_some((key, Some(old), Some(new))),
+            EitherOrBoth::Right((&key, new)) => Some((key, None, Some(new))),
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use weft_mad::{Lid, Lmc, PKey, PortGuid};
+    use weft_mad::{Lid, Lmc, MKey, PKey, PortGuid, SmKey};
 
     use super::*;
-    use crate::policy::{Keys, Partition};
+    use crate::policy::Partition;
 
     fn with_m_key(key: u64) -> Policy {
         Policy { keys: Keys { m_key: MKey(key), ..Keys::default() }, ..Policy::default() }
@@ -148,12 +151,12 @@ mod tests {
 
     #[test]
     fn a_worker_with_no_settings_undoes_nothing_that_an_operator_did() {
-        let tenants = BTreeMap::from([(PKey(0x10), Partition::default())]);
+        let tenants = Partitions::from([(PKey(0x10), Partition::default())]);
         let stored = Policy {
             subnet_prefix: SubnetPrefix(0xFEC0 << 48),
             file_partitions: Some(tenants.clone()),
             api_partitions: tenants,
-            pinned_lids: BTreeMap::from([(PortGuid(1), Lid(7))]),
+            pinned_lids: BTreeMap::from([(PortGuid(1), Lid(7))]).into(),
             paused: true,
             ..Policy::default()
         };
@@ -179,13 +182,26 @@ mod tests {
     }
 
     #[test]
+    fn only_a_new_subnet_that_is_given_no_sa_key_gets_a_random_one() {
+        let with_sa_key =
+            |key| Policy { keys: Keys { sa_key: Some(key), ..Keys::default() }, ..Policy::default() };
+        for random in [0, 1, 1 << 56, u64::MAX] {
+            let keys = Policy::default().seeded(random).keys;
+            assert!(keys.sa_key.is_some_and(|key| key != SmKey::NONE) && !keys.has_well_known_sa_key());
+        }
+        let stored = with_sa_key(SmKey(1)).seeded(77);
+        assert!(stored.configured_like(&Policy::default()).keys.has_well_known_sa_key());
+        assert_eq!(stored.configured_like(&with_sa_key(SmKey(9))).keys.sa_key, Some(SmKey(9)));
+    }
+
+    #[test]
     fn a_changed_key_is_named_but_not_shown() {
         assert_eq!(with_m_key(1234).differences(&with_m_key(5678)), ["m-key: changed"]);
     }
 
     #[test]
     fn partitions_stay_managed_after_the_last_one_is_deleted() {
-        let api_partitions = BTreeMap::from([(PKey(0x10), Partition::default())]);
+        let api_partitions = Partitions::from([(PKey(0x10), Partition::default())]);
         let mut emptied = Policy::default();
         emptied.follow(&Policy { api_partitions, ..Policy::default() });
         assert!(emptied.configured_like(&Policy::default()).manages_partitions());

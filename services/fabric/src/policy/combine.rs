@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use weft_mad::PKey;
 
-use super::{GroupParameters, Member, Membership, Partition, Policy, Selector};
+use super::{GroupParameters, Member, Membership, Partition, Partitions, Policy, Selector};
 
 impl Policy {
     /// Whether Weft decides what P_Key tables hold. Until it does, it leaves alone what it finds in them.
@@ -12,37 +13,102 @@ impl Policy {
         self.had_partitions || self.file_partitions.is_some() || !self.api_partitions.is_empty()
     }
 
-    /// The partitions in force, by base key.
+    /// Whether some port is a tenant: an `index0` member of a partition other than the default.
+    pub fn has_tenants(&self) -> bool {
+        self.layers().any(Partitions::has_tenants)
+    }
+
+    /// The file's partitions, then the API's.
+    pub(crate) fn layers(&self) -> impl DoubleEndedIterator<Item = &Partitions> {
+        self.file_partitions.iter().chain([&self.api_partitions])
+    }
+
+    /// What a port is in the default partition where no layer mentions it there.
+    pub(crate) fn default_membership(&self, is_tenant: bool) -> Membership {
+        if is_tenant || self.file_partitions.is_some() { Membership::Limited } else { Membership::Full }
+    }
+
+    /// The master's port is always a full member of the default partition, or no host could reach the SA.
+    pub(crate) fn manager_membership(&self) -> Membership {
+        let own = self.layers().rev().find_map(|layer| layer.mention(Selector::Manager, PKey::DEFAULT));
+        own.map_or(Membership::Full, |mention| mention.membership.max(Membership::Full))
+    }
+
+    /// The base keys of the partitions in force, in order.
+    pub fn partition_keys(&self) -> impl Iterator<Item = PKey> {
+        self.layers().map(Partitions::keys).kmerge().merge([PKey::DEFAULT]).dedup()
+    }
+
+    /// All partitions in force, by base key. It copies every member, so prefer [`partition`](Self::partition).
+    pub fn partitions(&self) -> BTreeMap<PKey, Partition> {
+        self.partition_keys().filter_map(|key| Some((key, self.partition(key)?))).collect()
+    }
+
+    /// The partition in force under a base key.
     ///
     /// The file is laid over the default, and the API over the file: the last layer that mentions a port
     /// decides its membership, and the last that moves a setting off its default decides that setting.
-    /// The master's port is always a full member of the default partition, or no host could reach the SA.
-    pub fn partitions(&self) -> BTreeMap<PKey, Partition> {
-        let is_open = self.file_partitions.is_none();
-        let everyone = if is_open { Membership::Full } else { Membership::Limited };
-        let default = Partition {
-            name: "Default".to_owned(),
-            members: vec![Member::new(Selector::All, everyone)],
-            ipoib: is_open,
-            ..Partition::default()
-        };
-        let mut partitions = BTreeMap::from([(PKey::DEFAULT, default)]);
-        for (&key, layer) in self.file_partitions.iter().flatten().chain(&self.api_partitions) {
-            partitions.entry(key).or_default().overlay(layer);
-        }
-
-        let members = &mut partitions.entry(PKey::DEFAULT).or_default().members;
-        let own = members.iter().rfind(|member| member.selector == Selector::Manager);
-        let membership = own.map_or(Membership::Full, |member| member.membership.max(Membership::Full));
-        members.push(Member::new(Selector::Manager, membership));
-
-        if self.qos.is_none() {
-            for partition in partitions.values_mut() {
-                partition.parameters.service_level = 0;
-                partition.groups.iter_mut().for_each(|group| group.parameters.service_level = 0);
+    pub fn partition(&self, key: PKey) -> Option<Partition> {
+        let mut partition = self.partition_settings(key)?;
+        let members = &mut partition.members;
+        if key == PKey::DEFAULT {
+            let [others, tenants] = [false, true].map(|is_tenant| self.default_membership(is_tenant));
+            members.push(Member::new(Selector::All, others));
+            if tenants != others {
+                members.extend(self.api_partitions.tenants().map(|selector| Member::new(selector, tenants)));
             }
         }
-        partitions
+        members.extend(self.layers().filter_map(|layer| layer.get(&key)).flat_map(|layer| &layer.members));
+        members.extend(
+            (key == PKey::DEFAULT).then(|| Member::new(Selector::Manager, self.manager_membership())),
+        );
+        Some(partition)
+    }
+
+    /// Like [`partition`](Self::partition), without the members.
+    pub fn partition_settings(&self, key: PKey) -> Option<Partition> {
+        let mut partition = (key == PKey::DEFAULT).then(|| Partition {
+            name: "Default".to_owned(),
+            ipoib: self.file_partitions.is_none(),
+            ..Partition::default()
+        });
+        for layer in self.layers().filter_map(|layer| layer.get(&key)) {
+            partition.get_or_insert_default().overlay(layer);
+        }
+        let mut partition = partition?;
+        if self.qos.is_none() {
+            partition.parameters.service_level = 0;
+            let inheriting = partition.groups.iter_mut().filter(|group| !group.has_own_service_level);
+            inheriting.for_each(|group| group.parameters.service_level = 0);
+        }
+        Some(partition)
+    }
+
+    /// The service level of a partition's paths. It is 0 while QoS is off.
+    pub fn service_level(&self, key: PKey) -> u8 {
+        self.qos.as_ref().map_or(0, |_| self.asked_service_level(key))
+    }
+
+    /// The service level that a partition has once QoS is on.
+    pub fn asked_service_level(&self, key: PKey) -> u8 {
+        let layers = self.layers().rev().filter_map(|layer| layer.get(&key));
+        layers.map(|layer| layer.parameters.service_level).find(|&level| level != 0).unwrap_or(0)
+    }
+
+    /// The keys, in order, whose [`partition_settings`](Self::partition_settings) differ in `new`.
+    pub fn changed_partition_settings(&self, new: &Self) -> Vec<PKey> {
+        let mut keys = vec![PKey::DEFAULT];
+        if self.qos.is_some() != new.qos.is_some() {
+            keys.extend([self, new].into_iter().flat_map(|policy| policy.partition_keys()));
+        }
+        let none = Partitions::default();
+        let [old_file, new_file] = [self, new].map(|policy| policy.file_partitions.as_ref().unwrap_or(&none));
+        let changes = old_file.changes(new_file).chain(self.api_partitions.changes(&new.api_partitions));
+        keys.extend(changes.map(|(key, ..)| key));
+        keys.sort_unstable();
+        keys.dedup();
+        keys.retain(|&key| self.partition_settings(key) != new.partition_settings(key));
+        keys
     }
 }
 
@@ -64,7 +130,6 @@ impl Partition {
         adopt(&mut self.name, &layer.name, &String::new());
         adopt(&mut self.scopes, &layer.scopes, &Vec::new());
         self.ipoib |= layer.ipoib;
-        self.members.extend(&layer.members);
         self.groups.retain(|group| layer.groups.iter().all(|new| new.mgid != group.mgid));
         self.groups.extend(&layer.groups);
     }
@@ -81,13 +146,13 @@ mod tests {
     use weft_mad::{Mtu, PortGuid};
 
     use super::*;
-    use crate::policy::Qos;
+    use crate::policy::{PreconfiguredGroup, Qos};
 
     const RED: PKey = PKey(0x10);
 
-    fn red(guid: u64, parameters: GroupParameters) -> BTreeMap<PKey, Partition> {
+    fn red(guid: u64, parameters: GroupParameters) -> Partitions {
         let members = vec![Member::new(Selector::Port(PortGuid(guid)), Membership::Full)];
-        BTreeMap::from([(RED, Partition { members, parameters, ..Partition::default() })])
+        Partitions::from([(RED, Partition { members, parameters, ..Partition::default() })])
     }
 
     #[test]
@@ -99,6 +164,39 @@ mod tests {
         let closed =
             &Policy { file_partitions: Some(tenants), ..Policy::default() }.partitions()[&PKey::DEFAULT];
         assert_eq!((closed.members[0].membership, closed.ipoib), (Membership::Limited, false));
+    }
+
+    #[test]
+    fn without_qos_a_group_keeps_its_own_service_level_and_loses_its_partitions() {
+        let parameters = GroupParameters { service_level: 3, ..GroupParameters::default() };
+        let groups = [("ff12::1", true), ("ff12::2", false)].map(|(mgid, has_own_service_level)| {
+            PreconfiguredGroup { mgid: mgid.parse().unwrap(), parameters, has_own_service_level }
+        });
+        let mut off = Policy { api_partitions: red(1, parameters), ..Policy::default() };
+        off.api_partitions.edit(RED, |partition| partition.groups = groups.into());
+        let on = Policy { qos: Some(Qos::default()), ..off.clone() };
+        let levels = |policy: &Policy| {
+            let groups = policy.partition_settings(RED).unwrap().groups;
+            [
+                policy.service_level(RED),
+                groups[0].parameters.service_level,
+                groups[1].parameters.service_level,
+            ]
+        };
+        assert_eq!([levels(&off), levels(&on)], [[0, 3, 0], [3, 3, 3]]);
+        assert_eq!(off.changed_partition_settings(&on), [RED]);
+    }
+
+    #[test]
+    fn a_new_member_changes_no_settings_and_only_index0_makes_it_a_tenant() {
+        let old = Policy { api_partitions: red(1, GroupParameters::default()), ..Policy::default() };
+        let mut new = old.clone();
+        let tenant = Member { index0: true, ..Member::new(Selector::Port(PortGuid(2)), Membership::Full) };
+        new.api_partitions.edit(RED, |partition| partition.members.push(tenant));
+        assert_eq!(old.changed_partition_settings(&new), []);
+        assert_eq!((old.has_tenants(), new.has_tenants()), (false, true));
+        new.api_partitions.remove(&RED);
+        assert_eq!((old.changed_partition_settings(&new), new.has_tenants()), (vec![RED], false));
     }
 
     #[test]

@@ -4,18 +4,26 @@
 
 mod change;
 mod combine;
+mod given;
+mod keys;
+mod layer;
 mod link;
 mod partition;
 mod port;
 mod qos;
 mod routing;
+mod shared;
 mod validate;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use weft_mad::{Lid, Lmc, MKey, NodeGuid, PKey, PortGuid, Priority, SmKey, SubnetPrefix};
+use weft_mad::{Lid, Lmc, NodeGuid, PortGuid, Priority, Rate, SmKey, SubnetPrefix};
 
+pub use self::given::Given;
+pub use self::keys::Keys;
+pub(crate) use self::layer::Mention;
+pub use self::layer::Partitions;
 pub use self::link::LinkPolicy;
 pub use self::partition::{
     Enforcement, GroupParameters, Member, Membership, Partition, PreconfiguredGroup, Selector,
@@ -23,9 +31,11 @@ pub use self::partition::{
 pub use self::port::PortSettings;
 pub use self::qos::{LaneTables, Qos};
 pub use self::routing::{EngineName, RoutingPolicy};
+pub use self::shared::Shared;
 pub use self::validate::InvalidPolicy;
 use crate::{Node, PortKey};
 
+/// A clone shares its tables with the original, so making one and comparing the two cost only what has changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Policy {
@@ -41,10 +51,12 @@ pub struct Policy {
     pub routing: RoutingPolicy,
     /// Without it, SL-to-VL and arbitration tables are left alone and every path is on SL 0.
     pub qos: Option<Qos>,
+    /// The highest rate code that the SA gives in paths and groups. Older kernels refuse codes that they do not know.
+    pub max_rate: Option<Rate>,
     /// The partitions of the file, by base key. `None` where no file was ever given.
-    pub file_partitions: Option<BTreeMap<PKey, Partition>>,
+    pub file_partitions: Option<Partitions>,
     /// The partitions made through the API, by base key.
-    pub api_partitions: BTreeMap<PKey, Partition>,
+    pub api_partitions: Partitions,
     /// Set when the API's last partition is deleted, since its keys must still be taken from the ports.
     pub had_partitions: bool,
     pub enforcement: Enforcement,
@@ -54,10 +66,10 @@ pub struct Policy {
     pub share_solicited_node_mlids: bool,
     /// A switch as a whole is named by its port 0.
     #[serde(with = "pairs")]
-    pub ports: BTreeMap<PortKey, PortSettings>,
-    pub pinned_lids: BTreeMap<PortGuid, Lid>,
+    pub ports: Shared<BTreeMap<PortKey, PortSettings>>,
+    pub pinned_lids: Shared<BTreeMap<PortGuid, Lid>>,
     /// The operator's names for nodes, in place of their own descriptions.
-    pub node_names: BTreeMap<NodeGuid, String>,
+    pub node_names: Shared<BTreeMap<NodeGuid, String>>,
     /// While it is set, nothing is written to the fabric.
     pub paused: bool,
 }
@@ -74,21 +86,30 @@ impl Default for Policy {
             link: LinkPolicy::default(),
             routing: RoutingPolicy::default(),
             qos: None,
+            max_rate: None,
             file_partitions: None,
-            api_partitions: BTreeMap::new(),
+            api_partitions: Partitions::default(),
             had_partitions: false,
             enforcement: Enforcement::default(),
             allow_both_pkeys: false,
             share_solicited_node_mlids: true,
-            ports: BTreeMap::new(),
-            pinned_lids: BTreeMap::new(),
-            node_names: BTreeMap::new(),
+            ports: Shared::default(),
+            pinned_lids: Shared::default(),
+            node_names: Shared::default(),
             paused: false,
         }
     }
 }
 
 impl Policy {
+    /// A new subnet's first policy. `random` becomes its SA_Key, unless one is given.
+    #[must_use]
+    pub fn seeded(mut self, random: u64) -> Self {
+        // Neither 0, which is no key, nor a well-known one.
+        self.keys.sa_key.get_or_insert(SmKey(random | 2));
+        self
+    }
+
     /// What people call `node`, as one harmless line of text.
     pub fn node_name(&self, node: &Node) -> String {
         let name = self.node_names.get(&node.guid());
@@ -96,44 +117,17 @@ impl Policy {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Keys {
-    /// 0 turns the ports' checks off.
-    pub m_key: MKey,
-    /// Earlier M_Keys, newest first. A port that was away during a change still holds one of them.
-    pub former_m_keys: Vec<MKey>,
-    pub m_key_protection: u8,
-    pub m_key_lease_seconds: u16,
-    pub sm_key: SmKey,
-    /// A requester that sends it is trusted by the SA.
-    pub sa_key: SmKey,
-}
-
-impl Default for Keys {
-    fn default() -> Self {
-        Self {
-            m_key: MKey::NONE,
-            former_m_keys: Vec::new(),
-            m_key_protection: 0,
-            m_key_lease_seconds: 0,
-            sm_key: SmKey(1),
-            sa_key: SmKey(1),
-        }
-    }
-}
-
 /// JSON has only strings for keys, so a map with structured ones is a list of pairs.
 mod pairs {
-    use super::{BTreeMap, Deserialize, PortKey, PortSettings};
+    use super::{BTreeMap, Deserialize, PortKey, PortSettings, Shared};
 
-    type Ports = BTreeMap<PortKey, PortSettings>;
+    type Ports = Shared<BTreeMap<PortKey, PortSettings>>;
 
     pub fn serialize<S: serde::Serializer>(ports: &Ports, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(ports)
     }
 
     pub fn deserialize<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Ports, D::Error> {
-        Ok(Vec::deserialize(deserializer)?.into_iter().collect())
+        Ok(BTreeMap::from_iter(Vec::deserialize(deserializer)?).into())
     }
 }

@@ -77,6 +77,9 @@ pub struct PreconfiguredGroup {
     /// Whole: with its scope and, in an IP group, its partition's key.
     pub mgid: Gid,
     pub parameters: GroupParameters,
+    /// Whether the service level is the group's own and not its partition's. Only then does it hold without QoS.
+    #[serde(default)]
+    pub has_own_service_level: bool,
 }
 
 /// The directions in which switch ports filter the traffic of the adapters that they face.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weft_mad::{Lmc, Mtu, PKey, Speed, VirtualLanes, Width};
 
-use super::{GroupParameters, LaneTables, Partition, Policy, Selector};
+use super::{GroupParameters, LaneTables, Partition, Partitions, Policy, Selector};
 
 /// The cause, then the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,6 +35,11 @@ fn at_most(name: &str, value: impl Into<u32>, limit: u32) -> Checked {
 
 impl Policy {
     pub fn validate(&self) -> Result<(), InvalidPolicy> {
+        self.validate_after(&Self::default())
+    }
+
+    /// Like `validate`, but passes over the partitions, ports and pins that are as in `valid`.
+    pub fn validate_after(&self, valid: &Self) -> Result<(), InvalidPolicy> {
         let link = &self.link;
         for (name, value, limit) in [
             ("priority", self.priority.0, 15),
@@ -61,13 +66,25 @@ impl Policy {
         for tables in self.qos.iter().flat_map(|qos| qos.tables()) {
             tables.validate()?;
         }
-        for (&key, partition) in self.file_partitions.iter().flatten().chain(&self.api_partitions) {
+        if let Some(rate) = self.max_rate {
+            require!(rate.megabits() > 0, "the highest rate code is {}; use 2 to 24 (3 is 10 Gb/s)", rate.0);
+        }
+        let none = Partitions::default();
+        let [old, new] = [valid, self].map(|policy| policy.file_partitions.as_ref().unwrap_or(&none));
+        for (key, _, partition) in old.changes(new).chain(valid.api_partitions.changes(&self.api_partitions))
+        {
+            let Some(partition) = partition else { continue };
             partition.validate(key).map_err(|error| error.within(format_args!("partition {key}")))?;
         }
-        for (key, port) in &self.ports {
+        for (key, _, port) in valid.ports.changes(&self.ports) {
+            let Some(port) = port else { continue };
             link_limits(port.mtu, port.operational_vls, port.widths, port.speeds.as_ref())
                 .map_err(|error| error.within(format_args!("port {key}")))?;
         }
+        if self.pinned_lids == valid.pinned_lids { Ok(()) } else { self.validate_pins() }
+    }
+
+    fn validate_pins(&self) -> Checked {
         let mut owners = BTreeMap::new();
         for (guid, lid) in &self.pinned_lids {
             require!(lid.is_unicast(), "{guid} cannot be pinned to LID {lid}; use 1 to 49151");
@@ -178,9 +195,10 @@ mod tests {
     fn a_value_that_no_port_takes_is_refused_by_name() {
         assert_eq!(refusal(|policy| policy.lmc = Lmc(8)), "the LMC is 8; use 0 to 7");
         assert!(refusal(|policy| policy.subnet_prefix = SubnetPrefix(0xFF12 << 48)).contains("multicast"));
+        assert!(refusal(|policy| policy.max_rate = Some(Rate(25))).contains("highest rate code"));
         assert!(refusal(|policy| policy.link.speeds = Some(BTreeSet::new())).contains("no link speed"));
         assert!(
-            refusal(|policy| policy.api_partitions.entry(PKey(5)).or_default().parameters.rate = Rate(1))
+            refusal(|policy| policy.api_partitions.edit(PKey(5), |it| it.parameters.rate = Rate(1)))
                 .starts_with("partition 0x0005: the rate code is 1")
         );
         assert!(

@@ -117,7 +117,10 @@ impl Session {
     fn policy_for(&self, stored: &Stored, remembered: Option<&Policy>) -> Policy {
         let own = self.core.policies.lock().own.clone();
         // A wiped store must not cost tenants their partitions.
-        let Some(mut policy) = stored.policy.clone() else { return remembered.cloned().unwrap_or(own) };
+        let Some(mut policy) = stored.policy.clone() else {
+            let random = getrandom::u64().expect("Linux has a random source");
+            return remembered.cloned().unwrap_or(own).seeded(random);
+        };
         if let Some(remembered) = remembered.filter(|_| stored.adopt_live_lids) {
             // The ports hold the M_Key from before the restore.
             policy.follow(remembered);

@@ -111,7 +111,7 @@ async fn change_tenant(
         grant.written.insert(key);
     }
     let edit = manager.change_policy(change, move |policy, _| {
-        let partition = policy.api_partitions.entry(tenant).or_default();
+        let partition = &mut policy.api_partitions.get(&tenant).cloned().unwrap_or_default();
         partition.name = format!("tenant-{}", tenant.0);
         partition.members.retain(|member| member.selector != Selector::Port(guid));
         partition.members.extend(key.map(|key| Member {
@@ -119,6 +119,7 @@ async fn change_tenant(
             membership: if key.is_full() { Membership::Full } else { Membership::Limited },
             index0: false,
         }));
+        policy.api_partitions.insert(tenant, std::mem::take(partition));
         Ok(())
     });
     let outcome = call(seat, edit).await?;

@@ -1,7 +1,6 @@
 //! Nodes, ports, links and subnet managers.
 
 use weft_fabric::PortId;
-use weft_fabric::policy::Keys;
 use weft_mad::sa::{LinkRecord, NodeRecord, PortInfoRecord, SmInfoRecord, SwitchInfoRecord};
 use weft_mad::{MKey, PortInfo, SmInfo, SmKey, SmState, Speed};
 
@@ -46,7 +45,7 @@ impl Question<'_> {
     fn shown_port_info(&self, id: PortId, knows_extended_speeds: bool) -> Option<PortInfo> {
         let mut info = self.directory.fabric().port(id).info?;
         // Everybody knows the default SA key, so it must not unlock the key that guards every port.
-        if !self.requester.is_trusted || self.directory.policy().keys.sa_key == Keys::default().sa_key {
+        if !self.requester.is_trusted || self.directory.policy().keys.has_well_known_sa_key() {
             info.set_m_key(MKey::NONE);
         }
         if !knows_extended_speeds && self.directory.fabric().speed(id) > Some(Speed::Qdr) {

@@ -4,7 +4,6 @@ mod forwarding;
 mod keys;
 mod summaries;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -70,13 +69,12 @@ pub struct Directory {
     by_guid: FxHashMap<PortGuid, u32>,
     forwarding: Forwarding,
     summaries: Summaries,
-    service_levels: BTreeMap<PKey, u8>,
     mlid_count: usize,
 }
 
 impl Directory {
     pub fn new(subnet: Arc<Subnet>) -> Self {
-        let (fabric, policy) = (subnet.fabric(), &subnet.policy);
+        let fabric = subnet.fabric();
         let ports = end_ports(fabric);
         let (mut by_lid, mut by_guid) = (Vec::new(), FxHashMap::default());
         for (port, index) in ports.iter().zip(0..) {
@@ -84,9 +82,6 @@ impl Directory {
             by_lid.resize(by_lid.len().max(port.lids.last().index() + 1), u32::MAX);
             by_lid[port.lids.base.index()..=port.lids.last().index()].fill(index);
         }
-        let partitions = policy.qos.iter().flat_map(|_| policy.partitions());
-        let service_levels =
-            partitions.map(|(key, partition)| (key, partition.parameters.service_level)).collect();
         let capacities =
             fabric.switches().filter_map(|(_, node)| Some(node.switch_info()?.multicast_fdb_cap()));
         let mlid_count = capacities
@@ -94,7 +89,7 @@ impl Directory {
             .fold(Lid::PERMISSIVE.0 - Lid::FIRST_MULTICAST.0, u16::min)
             .into();
         let (forwarding, summaries) = (Forwarding::new(fabric), Summaries::new(&ports, by_lid.len()));
-        Self { subnet, ports, by_lid, by_guid, forwarding, summaries, service_levels, mlid_count }
+        Self { subnet, ports, by_lid, by_guid, forwarding, summaries, mlid_count }
     }
 
     pub fn subnet(&self) -> &Arc<Subnet> {
@@ -175,7 +170,7 @@ impl Directory {
     }
 
     pub(crate) fn service_level(&self, key: PKey) -> u8 {
-        self.service_levels.get(&key.base()).copied().unwrap_or(0)
+        self.policy().service_level(key.base())
     }
 
     /// As many as the smallest multicast table holds.

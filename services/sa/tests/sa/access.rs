@@ -74,7 +74,7 @@ fn only_an_sa_key_that_the_operator_chose_shows_m_keys() {
     let own = Query::new(PortInfoRecord::default().with_lid(host.lid), &[PortInfoRecord::LID]);
     assert_eq!(sa.get(host.trusted(), own).unwrap().info().m_key(), MKey::NONE);
 
-    sa.change(|_, policy| policy.keys.sa_key = SmKey(99));
+    sa.change(|_, policy| policy.keys.sa_key = Some(SmKey(99)));
     assert_eq!(sa.get(Host { key: SmKey(99), ..host }, own).unwrap().info().m_key(), MKey(77));
     assert_eq!(sa.get(host, own).unwrap().info().m_key(), MKey::NONE);
     let guess = PortInfoRecord::default().with_info(PortInfo::default().with_m_key(MKey(77)));

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use weft_fabric::policy::Keys;
 use weft_fabric::topology::{self, Builder, Hardware};
 use weft_fabric::{Fabric, LidMap, Policy, PortId, Subnet};
 use weft_mad::sa::{Query, Record, SaHeader};
@@ -20,7 +21,7 @@ pub struct Host {
 
 impl Host {
     pub fn trusted(self) -> Self {
-        Self { key: Policy::default().keys.sa_key, ..self }
+        Self { key: Keys::WELL_KNOWN, ..self }
     }
 }
 
@@ -74,7 +75,9 @@ pub fn status(reply: &[u8]) -> Status {
 
 impl Sa {
     pub fn new(fabric: Fabric) -> Self {
-        let directory = Arc::new(Directory::new(Arc::new(Subnet::new(fabric, Arc::default(), Vec::new()))));
+        let mut policy = Policy::default();
+        policy.keys.sa_key = Some(Keys::WELL_KNOWN);
+        let directory = Arc::new(Directory::new(Arc::new(Subnet::new(fabric, policy.into(), Vec::new()))));
         let registrar = Registrar::new(Registry::default(), Arc::clone(&directory));
         Self { directory, registrar, readings: Readings::new(), transaction: 0 }
     }

@@ -35,7 +35,11 @@ fn a_group_dies_with_its_last_full_member_and_frees_its_mlid() {
 #[test]
 fn the_policys_groups_follow_the_policy_and_keep_their_mlids() {
     let (mut sa, [_, host, ..]) = subnet();
-    let extra = PreconfiguredGroup { mgid: application_group(1), parameters: Default::default() };
+    let extra = PreconfiguredGroup {
+        mgid: application_group(1),
+        parameters: Default::default(),
+        has_own_service_level: false,
+    };
     let partition = Partition { ipoib: true, groups: vec![extra], ..Partition::default() };
     sa.change(|_, policy| policy.api_partitions = [(PKey(0x10), partition)].into());
     sa.give_keys(host, &[0xFFFF, 0x8010]);
@@ -45,11 +49,11 @@ fn the_policys_groups_follow_the_policy_and_keep_their_mlids() {
     assert_eq!(sa.registry().groups().len(), 3);
 
     sa.change(|_, policy| {
-        policy.api_partitions.get_mut(&PKey(0x10)).unwrap().parameters.mtu = Mtu::BYTES_4096
+        policy.api_partitions.edit(PKey(0x10), |partition| partition.parameters.mtu = Mtu::BYTES_4096)
     });
     assert_eq!(sa.set(host, broadcast_join(host, 0x8010)), Ok(before.with_mtu(Mtu::BYTES_4096)));
 
-    sa.change(|_, policy| policy.api_partitions.clear());
+    sa.change(|_, policy| policy.api_partitions = [].into());
     assert_eq!(sa.registry().groups().len(), 2, "a group in use outlasts its policy");
     sa.delete(host, leave).unwrap();
     assert_eq!(sa.registry().groups().len(), 1);

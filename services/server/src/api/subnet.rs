@@ -143,7 +143,7 @@ impl SubnetService for Service {
             subnet_prefix: policy.subnet_prefix.to_string(),
             m_key: policy.keys.m_key.0,
             sm_key: policy.keys.sm_key.0,
-            sa_key: policy.keys.sa_key.0,
+            sa_key: policy.keys.sa_key.unwrap_or_default().0,
         })
     }
 }

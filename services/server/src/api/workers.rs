@@ -58,6 +58,7 @@ impl Service {
             policy: Some((*snapshot.subnet.policy).clone()),
             registry: self.manager.registry(),
             adopt_live_lids: true,
+            ..Stored::default()
         })
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod policy;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use weft_fabric::policy::Given;
 use weft_fabric::{LidMap, Policy};
 use weft_sa::{Record, Registry};
 
@@ -19,6 +20,10 @@ pub struct Stored {
     /// The state came from a backup or a snapshot, so a port's live LID outranks its stored one. The master clears
     /// the mark once it has stored what it found.
     pub adopt_live_lids: bool,
+    /// The policy was changed, and no master has yet seen the fabric show it. A backup does not hold this.
+    pub is_policy_unwritten: bool,
+    /// What the embedded store's worker was last started with. A backup does not hold this.
+    pub given: Option<Given>,
 }
 
 /// Reads everything, as it was at one moment.
@@ -45,6 +50,8 @@ impl Stored {
             policy: policy::read(entries)?,
             registry: under(keys::REGISTRY).map(read_registration).collect::<Result<_>>()?,
             adopt_live_lids: under(keys::ADOPT_LIVE_LIDS).next().is_some(),
+            is_policy_unwritten: under(keys::UNWRITTEN).next().is_some(),
+            given: under(keys::GIVEN).next().map(|entry| decode(&entry.key, &entry.value)).transpose()?,
         })
     }
 }

@@ -62,19 +62,19 @@ pub fn encode(policy: &Policy) -> Parts {
         }
     };
     let mut settings = policy.clone();
-    for (key, partition) in settings.file_partitions.as_mut().map(std::mem::take).unwrap_or_default() {
+    for (key, partition) in settings.file_partitions.as_mut().map(std::mem::take).unwrap_or_default().iter() {
         add(format!("file-partitions/{key}"), json(&partition));
     }
-    for (key, partition) in std::mem::take(&mut settings.api_partitions) {
+    for (key, partition) in std::mem::take(&mut settings.api_partitions).iter() {
         add(format!("api-partitions/{key}"), json(&partition));
     }
-    for (port, port_settings) in std::mem::take(&mut settings.ports) {
+    for (port, port_settings) in &std::mem::take(&mut settings.ports) {
         add(format!("ports/{}/{}", port.node, port.number), json(&port_settings));
     }
-    for (port, lid) in std::mem::take(&mut settings.pinned_lids) {
+    for (port, lid) in &std::mem::take(&mut settings.pinned_lids) {
         add(format!("pinned-lids/{port}"), json(&lid));
     }
-    for (node, name) in std::mem::take(&mut settings.node_names) {
+    for (node, name) in &std::mem::take(&mut settings.node_names) {
         add(format!("node-names/{node}"), json(&name));
     }
     add(SETTINGS.into(), json(&settings));

@@ -76,13 +76,13 @@ struct KeyArgs {
     /// To a reader without the M_Key, a port at 0 shows it, at 1 hides it, and at 2 or 3 is silent [default: 0]
     #[arg(long, value_name = "0-3", value_parser = value_parser!(u8).range(..=3))]
     m_key_protection: Option<u8>,
-    /// How long a port stays protected after a wrong M_Key if no SM shows the right one; 0 is for ever
+    /// How long a port stays protected after a wrong M_Key if no SM shows the right one; 0 is for ever [default: 60]
     #[arg(long, value_name = "SECONDS")]
     m_key_lease: Option<u16>,
     /// The SM_Key, by which subnet managers know each other [default: 1]
     #[arg(long, value_name = "FILE")]
     sm_key_file: Option<PathBuf>,
-    /// The SA_Key, by which the SA knows a trusted requester [default: 1]
+    /// The SA_Key, by which the SA knows a trusted requester [default: random for a new subnet]
     #[arg(long, value_name = "FILE")]
     sa_key_file: Option<PathBuf>,
 }
@@ -161,10 +161,10 @@ impl PolicyArgs {
         let mut policy = opensm.as_ref().map_or(base, |opensm| opensm.policy.clone());
         let opensm = opensm.unwrap_or_default();
         if let Some(path) = self.partitions.as_ref().or(opensm.partitions.as_ref()) {
-            policy.file_partitions = Some(partitions::read(path)?);
+            policy.file_partitions = Some(partitions::read(path)?.into());
         }
         if let Some(path) = self.node_name_map.as_ref().or(opensm.node_name_map.as_ref()) {
-            policy.node_names = nodes::read_names(path)?;
+            policy.node_names = nodes::read_names(path)?.into();
         }
         if let Some(path) = self.root_guids.as_ref().or(opensm.root_guids.as_ref()) {
             policy.routing.roots = nodes::read_roots(path)?;
@@ -193,7 +193,8 @@ impl KeyArgs {
     fn lay_over(&self, Policy { keys, .. }: &mut Policy) -> Result<(), FileError> {
         set(&mut keys.m_key.0, self.m_key_file.as_deref().map(read_key).transpose()?);
         set(&mut keys.sm_key.0, self.sm_key_file.as_deref().map(read_key).transpose()?);
-        set(&mut keys.sa_key.0, self.sa_key_file.as_deref().map(read_key).transpose()?);
+        keys.sa_key =
+            self.sa_key_file.as_deref().map(read_key).transpose()?.map(weft_mad::SmKey).or(keys.sa_key);
         set(&mut keys.m_key_protection, self.m_key_protection);
         set(&mut keys.m_key_lease_seconds, self.m_key_lease);
         Ok(())

@@ -49,9 +49,15 @@ impl Check {
         let mut policy = configured.policy;
         let findings = Findings {
             settings: configured.opensm.settings,
-            partitions: policy.file_partitions.take().unwrap_or_default(),
+            partitions: policy
+                .file_partitions
+                .take()
+                .unwrap_or_default()
+                .iter()
+                .map(|(&key, it)| (key, it.clone()))
+                .collect(),
             roots: std::mem::take(&mut policy.routing.roots),
-            node_names: std::mem::take(&mut policy.node_names),
+            node_names: std::mem::take(&mut *policy.node_names),
             differences: Policy::default().differences(&policy),
             lids: lids.iter().map(|(owner, range)| (owner.port, (range.base, range.last()))).collect(),
         };

@@ -73,7 +73,7 @@ const APPLIED: &[(&str, Setter)] = setters!(|reader, value| {
     "m_key_lease_period" => reader.policy().keys.m_key_lease_seconds = numeric(value)?,
     "m_key_protection_level" => reader.policy().keys.m_key_protection = numeric(value)?,
     "sm_key" => reader.policy().keys.sm_key.0 = numeric(value)?,
-    "sa_key" => reader.policy().keys.sa_key.0 = numeric(value)?,
+    "sa_key" => reader.policy().keys.sa_key = Some(weft_mad::SmKey(numeric(value)?)),
     "subnet_prefix" => reader.policy().subnet_prefix.0 = numeric(value)?,
     "sm_priority" => reader.policy().priority.0 = numeric(value)?,
     "lmc" => reader.policy().lmc.0 = numeric(value)?,

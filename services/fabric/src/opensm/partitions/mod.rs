@@ -213,7 +213,7 @@ impl<'a> Reader<'a> {
         for &scope in if flags.scopes.is_empty() { &[LINK_LOCAL_SCOPE] } else { &flags.scopes[..] } {
             let mgid = Gid(mgid.0 & !(0xF << 112) | u128::from(scope) << 112);
             if partition.groups.iter().all(|group| group.mgid != mgid) {
-                partition.groups.push(PreconfiguredGroup { mgid, parameters });
+                partition.groups.push(PreconfiguredGroup { mgid, parameters, has_own_service_level: false });
             }
         }
         Ok(())

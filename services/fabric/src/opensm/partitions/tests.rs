@@ -101,7 +101,7 @@ proptest! {
         text in "(é=1:|a,sl=1:)(ALL|0x1|=|,|:|;|\n|#|é| |full|mgid=ff12::1|scope=|mtu=|9|0){0,8}",
     ) {
         if let Ok(partitions) = parse(&text) {
-            prop_assert_eq!(Policy { file_partitions: Some(partitions), ..Policy::default() }.validate(), Ok(()));
+            prop_assert_eq!(Policy { file_partitions: Some(partitions.into()), ..Policy::default() }.validate(), Ok(()));
         }
     }
 }

@@ -7,15 +7,12 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use weft_mad::{PKey, PKeyBlock, PortNumber};
+use weft_mad::{PKey, PKeyBlock, PortGuid, PortNumber};
 
 use self::layout::{arrange, keys_of};
 use self::roster::Roster;
 use crate::policy::Enforcement;
 use crate::{Fabric, Node, NodeId, Policy, Port, PortId};
-
-/// More than these are counted and not named, so that one bad change does not bury the status.
-const NAMED_PROBLEMS: usize = 20;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Plan {
@@ -23,12 +20,16 @@ pub struct Plan {
     pub writes: Vec<(PortId, u16, PKeyBlock)>,
     /// The inbound and outbound bits of the switch ports that show other ones. Set them after the writes.
     pub enforce: BTreeMap<PortId, (bool, bool)>,
+    /// All of them, so there may be one for each port.
     pub problems: Vec<Problem>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
+    /// Where a member lacks a key, its end port, even if the full table is that of its switch port.
     pub port: PortId,
+    /// The base keys of the partitions that the port is meant to be in, and cannot use.
+    pub lacks: Vec<PKey>,
     /// Names the port, the cause and the remedy.
     pub message: String,
 }
@@ -53,16 +54,13 @@ pub fn ports_to_read(fabric: &Fabric, policy: &Policy) -> Vec<PortId> {
 
 /// What must change, judging by the tables that are known.
 pub fn plan(fabric: &Fabric, policy: &Policy) -> Plan {
-    let mut planner = Planner { fabric, plan: Plan::default(), unnamed: 0, lax_switches: BTreeSet::new() };
+    let mut planner = Planner { fabric, plan: Plan::default(), lax_switches: BTreeSet::new() };
     if policy.manages_partitions() {
         planner.manage(policy);
     } else {
         planner.preserve();
     }
-    let Planner { mut plan, unnamed, .. } = planner;
-    if let Some(last) = plan.problems.last_mut().filter(|_| unnamed > 0) {
-        last.message += &format!(" ({unnamed} more ports have problems with their P_Keys)");
-    }
+    let mut plan = planner.plan;
     let own = [fabric.local, fabric.local.and_then(|local| guard(fabric, local))];
     plan.writes.sort_by_key(|&(port, ..)| !own.contains(&Some(port)));
     plan
@@ -97,7 +95,6 @@ fn is_enforcing(port: &Port) -> bool {
 struct Planner<'a> {
     fabric: &'a Fabric,
     plan: Plan,
-    unnamed: usize,
     /// Those that were reported as unable to enforce.
     lax_switches: BTreeSet<NodeId>,
 }
@@ -110,16 +107,15 @@ impl Planner<'_> {
             let Some(guid) = port.guid else { continue };
             let entitlement = roster.entitlement(guid, node.info.node_type());
             let held = port.pkeys.as_deref().map(|present| {
-                let incumbent = entitlement.first.iter().find(|key| present.first() == Some(key));
-                // The default key sorts last.
-                let first = incumbent.or(entitlement.first.first()).or(entitlement.keys.last());
-                keys_of(&self.fill(id, present, &entitlement.keys, first.copied()))
+                let first = entitlement.index0(present.first().copied());
+                keys_of(&self.fill(id, id, present, &entitlement.keys, first))
             });
             // A host that hides its table is held to its entitlement all the same.
             if let Some(guard) = guard(fabric, id) {
-                self.enforce(guard, policy.enforcement, &held.unwrap_or(entitlement.keys));
+                self.enforce(id, guard, policy, &held.unwrap_or(entitlement.keys));
             }
         }
+        self.find_node_guids(&roster);
         // A port that once faced a host would go on filtering the traffic of a whole switch.
         for (id, node) in fabric.switches() {
             for (port, number) in node.ports.iter().zip((0..=u8::MAX).map(PortNumber)) {
@@ -130,7 +126,31 @@ impl Planner<'_> {
         }
     }
 
-    fn enforce(&mut self, guard: PortId, directions: Enforcement, keys: &[PKey]) {
+    /// A node's GUID looks like its port's, and listing it by mistake would leave the host out in silence.
+    fn find_node_guids(&mut self, roster: &Roster<'_>) {
+        let mut port_guids = None;
+        for (id, node, port) in end_ports(self.fabric) {
+            let mistaken = PortGuid(node.guid().0);
+            let Some(guid) = port.guid.filter(|&guid| guid != mistaken) else { continue };
+            let mut lacks = roster.listing(mistaken);
+            if lacks.is_empty() {
+                continue;
+            }
+            let all = || end_ports(self.fabric).filter_map(|(.., port)| port.guid).collect::<BTreeSet<_>>();
+            let keys = roster.entitlement(guid, node.info.node_type()).keys;
+            lacks.retain(|&listed| keys.iter().all(|key| key.base() != listed));
+            if !lacks.is_empty() && !port_guids.get_or_insert_with(all).contains(&mistaken) {
+                let cause = format!(
+                    "lacks partition {}, which lists its node's GUID {mistaken}; list the port's GUID {guid} instead",
+                    name_first(&lacks)
+                );
+                self.report(id, lacks, &cause);
+            }
+        }
+    }
+
+    fn enforce(&mut self, member: PortId, guard: PortId, policy: &Policy, keys: &[PKey]) {
+        let directions = policy.enforcement;
         let (node, port) = (self.fabric.node(guard.node), self.fabric.port(guard));
         let Some(switch) = node.switch_info() else { return };
         let has_table = switch.partition_enforcement_cap() > 0;
@@ -141,15 +161,14 @@ impl Planner<'_> {
             outbound && has_table && switch.outbound_enforcement_cap(),
         );
         if directions != Enforcement::Off {
-            if possible == (false, false) && self.lax_switches.insert(guard.node) {
-                self.report(guard.node.port(PortNumber::MANAGEMENT), || {
-                    "cannot enforce partitions, so the switch's hosts are trusted to keep to them; turn \
-                     partition enforcement off to accept that"
-                        .to_owned()
-                });
+            let has_partitions = policy.file_partitions.is_some() || !policy.api_partitions.is_empty();
+            if possible == (false, false) && has_partitions && self.lax_switches.insert(guard.node) {
+                let cause = "cannot enforce partitions, so the switch's hosts are trusted to keep to them; turn \
+                             partition enforcement off to accept that";
+                self.report(guard.node.port(PortNumber::MANAGEMENT), Vec::new(), cause);
             }
             let Some(present) = &port.pkeys else { return };
-            self.fill(guard, present, keys, None);
+            self.fill(member, guard, present, keys, None);
         }
         if enforcement(port).is_some_and(|shown| shown != possible) {
             self.plan.enforce.insert(guard, possible);
@@ -179,11 +198,9 @@ impl Planner<'_> {
             self.add_default_key(guard);
         }
         if let Some(example) = isolated {
-            self.report(example, || {
-                "has partitions that Weft was not told of; all such are left alone, and new hosts get none, \
-                 until a partitions file is applied"
-                    .to_owned()
-            });
+            let cause = "has partitions that Weft was not told of; all such are left alone, and new hosts get none, \
+                         until a partitions file is applied";
+            self.report(example, Vec::new(), cause);
         }
     }
 
@@ -193,12 +210,19 @@ impl Planner<'_> {
             let mut wanted = keys_of(present);
             wanted.retain(|&key| key != PKey::DEFAULT);
             wanted.push(open);
-            self.fill(id, present, &wanted, None);
+            self.fill(id, id, present, &wanted, None);
         }
     }
 
-    /// Plans the writes that put `wanted` in a table, and returns the table as it will be.
-    fn fill(&mut self, id: PortId, present: &[PKey], wanted: &[PKey], first: Option<PKey>) -> Vec<PKey> {
+    /// Plans the writes that put `member`'s keys in the table of `id`, and returns the table as it will be.
+    fn fill(
+        &mut self,
+        member: PortId,
+        id: PortId,
+        present: &[PKey],
+        wanted: &[PKey],
+        first: Option<PKey>,
+    ) -> Vec<PKey> {
         let layout = arrange(present, wanted, first);
         let blocks = present.chunks(PKeyBlock::KEYS).zip(layout.table.chunks(PKeyBlock::KEYS));
         for ((old, new), number) in blocks.zip(0..) {
@@ -206,26 +230,36 @@ impl Planner<'_> {
                 self.plan.writes.push((id, number, PKeyBlock::new(new)));
             }
         }
-        if let [key, rest @ ..] = &layout.left_out[..] {
-            self.report(id, || {
-                let others =
-                    if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
-                format!(
-                    "has room for {} P_Keys, so it lacks partition {}{others}; take the host out of some",
-                    present.len(),
-                    key.base()
-                )
-            });
+        if !layout.left_out.is_empty() {
+            let mut lacks: Vec<_> = layout.left_out.iter().map(|key| key.base()).collect();
+            lacks.dedup();
+            let through = match id == member {
+                true => String::new(),
+                false => format!("is cabled to {}, which ", self.fabric.describe(id)),
+            };
+            let cause = format!(
+                "{through}has room for {} P_Keys, so it lacks partition {}; take the host out of some",
+                present.len(),
+                name_first(&lacks)
+            );
+            self.report(member, lacks, &cause);
         }
         layout.table
     }
 
-    fn report(&mut self, port: PortId, cause: impl FnOnce() -> String) {
-        if self.plan.problems.len() < NAMED_PROBLEMS {
-            let message = format!("{} {}", self.fabric.describe(port), cause());
-            self.plan.problems.push(Problem { port, message });
-        } else {
-            self.unnamed += 1;
-        }
+    fn report(&mut self, port: PortId, lacks: Vec<PKey>, cause: &str) {
+        self.plan.problems.push(Problem {
+            port,
+            lacks,
+            message: format!("{} {cause}", self.fabric.describe(port)),
+        });
+    }
+}
+
+fn name_first(keys: &[PKey]) -> String {
+    match keys {
+        [] => String::new(),
+        [key] => key.to_string(),
+        [key, rest @ ..] => format!("{key} and {} more", rest.len()),
     }
 }

@@ -120,6 +120,70 @@ fn what_does_not_fit_is_reported_and_enforcement_stays_on() {
 }
 
 #[test]
+fn every_member_that_lacks_a_key_is_reported_by_its_own_port() {
+    let mut bench = Bench::new(1);
+    let problems =
+        bench.apply(&file([(RED, vec![Member::new(Selector::Adapters, Membership::Full)])])).problems;
+    let lacking: Vec<_> = problems.into_iter().map(|problem| (problem.port, problem.lacks)).collect();
+    assert_eq!(lacking, Vec::from_iter(bench.hosts.iter().map(|&host| (host, vec![RED]))));
+}
+
+#[test]
+fn a_node_guid_that_is_listed_for_its_port_is_reported() {
+    let mut bench = Bench::new(32);
+    bench.fabric.port_mut(bench.hosts[1]).guid = Some(PortGuid(0x22));
+    let listing =
+        |guids: &[u64]| file([(RED, guids.iter().map(|&guid| host(guid, Membership::Full)).collect())]);
+    let problems = bench.apply(&listing(&[2])).problems;
+    assert!(
+        matches!(&problems[..], [one] if one.lacks == [RED] && one.message.contains("0x0000000000000022"))
+    );
+    assert_eq!(bench.apply(&listing(&[2, 0x22])).problems, []);
+    bench.fabric.port_mut(bench.hosts[2]).guid = Some(PortGuid(2));
+    assert_eq!(bench.apply(&listing(&[2])).problems, []);
+}
+
+#[test]
+fn a_tenant_is_a_limited_member_of_the_default_partition_unless_it_is_listed_there() {
+    let mut bench = Bench::new(32);
+    let mut policy = Policy::default();
+    let tenant = |number| Member { index0: true, ..host(number, Membership::Full) };
+    policy
+        .api_partitions
+        .edit(RED, |red| red.members = vec![tenant(1), tenant(2), host(3, Membership::Full)]);
+    bench.apply(&policy);
+    let keys = |bench: &Bench| Vec::from_iter(bench.hosts.iter().map(|&host| bench.keys(host)));
+    assert_eq!(keys(&bench), [[0x8010, 0xFFFF], [0x8010, 0x7FFF], [0xFFFF, 0x8010]]);
+    assert_eq!(bench.keys(bench.guards[1]), [0x7FFF, 0x8010]);
+
+    policy.api_partitions.edit(PKey::DEFAULT, |default| default.members = vec![host(2, Membership::Full)]);
+    bench.apply(&policy);
+    assert_eq!(bench.keys(bench.hosts[1]), [0x8010, 0xFFFF]);
+}
+
+#[test]
+fn a_takeover_leaves_at_index_0_whichever_of_both_keys_is_there() {
+    let everyone = |index0| vec![Member { index0, ..Member::new(Selector::All, Membership::Both) }];
+    for (index0, found) in [
+        (false, [0x7FFF, 0x8010, 0xFFFF, 0x0010]),
+        (false, [0xFFFF, 0x7FFF, 0x0010, 0x8010]),
+        (true, [0x0010, 0x7FFF, 0xFFFF, 0x8010]),
+        (true, [0x8010, 0xFFFF, 0x0010, 0x7FFF]),
+    ] {
+        let mut bench = Bench::new(32);
+        bench.fabric.port_mut(bench.hosts[1]).pkeys = Some(found.map(PKey).into());
+        let policy = file([(RED, everyone(index0)), (PKey::DEFAULT, everyone(false))]);
+        bench.apply(&Policy { allow_both_pkeys: true, ..policy });
+        assert_eq!(bench.keys(bench.hosts[1]), found);
+    }
+}
+
+#[test]
+fn a_switch_that_cannot_enforce_is_no_problem_once_the_last_partition_is_deleted() {
+    assert_eq!(Bench::new(0).apply(&Policy { had_partitions: true, ..Policy::default() }).problems, []);
+}
+
+#[test]
 fn a_switch_that_cannot_enforce_is_reported_once() {
     let problems = Bench::new(0).apply(&file([(RED, vec![])])).problems;
     assert!(matches!(&problems[..], [one] if one.message.contains("cannot enforce")), "{problems:?}");

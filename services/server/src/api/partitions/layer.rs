@@ -42,12 +42,6 @@ pub fn exists(policy: &Policy, key: PKey) -> bool {
     is_configured(policy, key) || policy.api_partitions.contains_key(&key)
 }
 
-/// As it was asked for. The one in force is 0 while QoS is off.
-pub fn service_level(policy: &Policy, key: PKey) -> u8 {
-    let layers = policy.api_partitions.get(&key).into_iter().chain(in_file(policy, key));
-    layers.map(|layer| layer.parameters.service_level).find(|&level| level != 0).unwrap_or(0)
-}
-
 pub fn missing(key: PKey) -> OperationError {
     OperationError::NotFound(format!("there is no partition {key}; see `weft partition list`"))
 }
@@ -59,18 +53,21 @@ fn belongs_to_the_file(what: impl std::fmt::Display) -> OperationError {
 }
 
 fn already_has(policy: &Policy, key: PKey, settings: &[Setting]) -> bool {
-    policy.partitions().remove(&key).is_some_and(|mut present| {
-        present.parameters.service_level = service_level(policy, key);
+    policy.partition_settings(key).is_some_and(|mut present| {
+        present.parameters.service_level = policy.asked_service_level(key);
         let mut wanted = present.clone();
         settings.iter().cloned().for_each(|setting| setting.apply(&mut wanted));
         wanted == present
     })
 }
 
+fn set(policy: &mut Policy, key: PKey, settings: Vec<Setting>) {
+    policy.api_partitions.edit(key, |layer| settings.into_iter().for_each(|setting| setting.apply(layer)));
+}
+
 pub fn create(policy: &mut Policy, key: PKey, settings: Vec<Setting>) -> Edited {
     if !exists(policy, key) {
-        let layer = policy.api_partitions.entry(key).or_default();
-        settings.into_iter().for_each(|setting| setting.apply(layer));
+        set(policy, key, settings);
     } else if !already_has(policy, key, &settings) {
         return Err(OperationError::AlreadyExists(format!(
             "partition {key} exists with other settings; update it, or choose another key"
@@ -80,9 +77,10 @@ pub fn create(policy: &mut Policy, key: PKey, settings: Vec<Setting>) -> Edited 
 }
 
 pub fn update(policy: &mut Policy, key: PKey, settings: Vec<Setting>) -> Edited {
-    if !is_configured(policy, key) {
-        let layer = policy.api_partitions.get_mut(&key).ok_or_else(|| missing(key))?;
-        settings.into_iter().for_each(|setting| setting.apply(layer));
+    if !exists(policy, key) {
+        return Err(missing(key));
+    } else if !is_configured(policy, key) {
+        set(policy, key, settings);
     } else if !already_has(policy, key, &settings) {
         return Err(belongs_to_the_file(format_args!("each setting of partition {key}")));
     }
@@ -91,11 +89,11 @@ pub fn update(policy: &mut Policy, key: PKey, settings: Vec<Setting>) -> Edited 
 
 pub fn delete(policy: &mut Policy, key: PKey) -> Edited {
     match policy.api_partitions.remove(&key) {
-        Some(_) => Ok(()),
-        None if is_configured(policy, key) => {
+        true => Ok(()),
+        false if is_configured(policy, key) => {
             Err(belongs_to_the_file(format_args!("all of partition {key}")))
         }
-        None => Err(missing(key)),
+        false => Err(missing(key)),
     }
 }
 
@@ -106,10 +104,11 @@ pub fn add(policy: &mut Policy, key: PKey, members: Vec<Member>) -> Edited {
         return Err(missing(key));
     }
     if !members.is_empty() {
-        let held = &mut policy.api_partitions.entry(key).or_default().members;
-        held.splice(..0, members.into_iter().rev());
-        held.sort_by_key(|member| member.selector);
-        held.dedup_by_key(|member| member.selector);
+        policy.api_partitions.edit(key, |Partition { members: held, .. }| {
+            held.splice(..0, members.into_iter().rev());
+            held.sort_by_key(|member| member.selector);
+            held.dedup_by_key(|member| member.selector);
+        });
     }
     Ok(())
 }
@@ -130,15 +129,17 @@ pub fn remove(
         return Err(belongs_to_the_file(format_args!("whether {name} is in partition {key}")));
     }
     let is_configured = is_configured(policy, key);
-    if let Some(layer) = policy.api_partitions.get_mut(&key) {
+    if let Some(mut layer) = policy.api_partitions.get(&key).cloned() {
         layer.members.retain(|member| !selectors.contains(&member.selector));
         let is_spent = if is_configured {
-            *layer == Partition::default()
+            layer == Partition::default()
         } else {
             delete_if_empty && layer.members.is_empty()
         };
         if is_spent {
             policy.api_partitions.remove(&key);
+        } else {
+            policy.api_partitions.insert(key, layer);
         }
     }
     Ok(())

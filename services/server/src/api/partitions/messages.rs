@@ -131,7 +131,7 @@ pub fn show(policy: &Policy, key: PKey, partition: &Partition) -> v1::Partition 
         qos: Some(v1::PartitionQos {
             mtu_bytes: partition.parameters.mtu.bytes().unwrap_or(0),
             rate_mbps: partition.parameters.rate.megabits(),
-            service_level: layer::service_level(policy, key).into(),
+            service_level: policy.asked_service_level(key).into(),
         }),
         members: members.collect(),
         policy_defined: layer::is_configured(policy, key),

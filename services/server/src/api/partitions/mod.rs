@@ -23,7 +23,7 @@ use super::service::{Reply, Service, asked, reply};
 const NAMED_MEMBERS: usize = 16;
 
 fn get(policy: &Policy, key: PKey) -> Result<Partition, OperationError> {
-    let partition = policy.partitions().remove(&key).ok_or_else(|| layer::missing(key))?;
+    let partition = policy.partition(key).ok_or_else(|| layer::missing(key))?;
     Ok(messages::show(policy, key, &partition))
 }
 
@@ -48,9 +48,9 @@ impl PartitionService for Service {
         request: Request<ListPartitionsRequest>,
     ) -> Reply<ListPartitionsResponse> {
         let (request, policy) = (request.into_inner(), self.subnet_in_turn().await.policy.clone());
-        let keyed = policy.partitions().into_iter().map(|entry| (entry.0.0.into(), entry));
+        let keyed = policy.partition_keys().map(|key| (key.0.into(), key));
         let (partitions, next_page_token) = Page::new(request.page_size, &request.page_token)?
-            .fill(keyed, |(key, partition)| messages::show(&policy, key, &partition));
+            .fill(keyed, |key| messages::show(&policy, key, &policy.partition(key).unwrap_or_default()));
         reply(ListPartitionsResponse { partitions, next_page_token })
     }
 
