@@ -5,8 +5,6 @@ mod queue;
 mod reports;
 mod search;
 mod term;
-#[cfg(test)]
-mod tests;
 pub mod traps;
 
 use std::collections::BTreeMap;

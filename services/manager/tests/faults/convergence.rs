@@ -11,18 +11,18 @@ use weft_manager::report::ProblemKind;
 use weft_manager::{Manager, Timing};
 use weft_sim::{Refusal, check};
 
-use crate::cluster::Cluster;
 use crate::ledger::{CONVERGENCE, NOTHING_LOST, TENANTS, stored, tenant_keys};
 use crate::users::{GROUPS, granted, mgid};
+use crate::world::World;
 
 /// A few light sweeps, and too soon for the periodic full one to hide what they miss.
 const LIMIT: Duration = Duration::from_secs(60);
 
 type Verdict = Result<(), Box<dyn std::error::Error>>;
 
-pub async fn require(cluster: &Cluster) {
-    let manager = wait(cluster).await;
-    check_promises(cluster);
+pub async fn require(world: &World) {
+    let manager = wait(world).await;
+    check_promises(world);
 
     // A link that was kept out of routes for flapping comes back by itself, which takes writes.
     let is_flapping =
@@ -32,25 +32,26 @@ pub async fn require(cluster: &Cluster) {
         assert!(start.elapsed() < 60 * LIMIT, "{CONVERGENCE}: a quiet link still counts as flapping");
         sleep(Duration::from_secs(5)).await;
     }
-    let (manager, writes) = (wait(cluster).await, cluster.sim.writes());
+    let (manager, writes) = (wait(world).await, world.sim.writes());
     manager.sweep(String::new(), true).await.expect("a master that sweeps");
     let written: Vec<_> = writes
         .try_iter()
-        .map(|write| (cluster.sim.layout().describe(write.port), write.attribute, write.modifier))
+        .map(|write| (world.sim.layout().describe(write.port), write.attribute, write.modifier))
         .collect();
     assert!(written.is_empty(), "{CONVERGENCE}: a full sweep of the calm fabric wrote {written:?}");
 
     let earned = [Refusal::SAME_STATE, Refusal::WRONG_STATE, Refusal::PEER_NOT_ARMED];
-    let refusal = cluster.sim.refusals().into_iter().find(|refusal| !earned.contains(&refusal.reason));
+    let refusal = world.sim.refusals().into_iter().find(|refusal| !earned.contains(&refusal.reason));
     assert!(refusal.is_none(), "a real port would refuse this: {refusal:?}");
 }
 
-async fn wait(cluster: &Cluster) -> Manager {
+async fn wait(world: &World) -> Manager {
     let start = Instant::now();
     // Until then, a fault whose trap was lost looks like calm.
     sleep(Timing::default().light_sweep + Duration::from_secs(1)).await;
     loop {
-        match converged(cluster).await {
+        world.assert_safe();
+        match converged(world).await {
             Ok(manager) => return manager,
             Err(lack) => assert!(start.elapsed() < LIMIT, "{CONVERGENCE}: after {LIMIT:?}, {lack}"),
         }
@@ -58,24 +59,23 @@ async fn wait(cluster: &Cluster) -> Manager {
     }
 }
 
-async fn converged(cluster: &Cluster) -> Result<Manager, Box<dyn std::error::Error>> {
-    let [(seat, manager)] = &cluster.masters()[..] else {
+async fn converged(world: &World) -> Result<Manager, Box<dyn std::error::Error>> {
+    let [(seat, manager)] = &world.masters()[..] else {
         return Err("there is not exactly one master".into());
     };
-    let (fabric, snapshot) = (cluster.sim.fabric_from(seat.port), manager.snapshot());
+    let (fabric, snapshot) = (world.sim.fabric_from(seat.port), manager.snapshot());
     check::all(&fabric)?;
-    check_view(snapshot.subnet.fabric(), &fabric, &cluster.sim.layout())?;
-    check_partitions(cluster, &fabric)?;
-    check_groups(cluster, &fabric)?;
+    check_view(snapshot.subnet.fabric(), &fabric, &world.sim.layout())?;
+    check_partitions(world, &fabric)?;
+    check_groups(world, &fabric)?;
     if !snapshot.report.settled || !manager.status().serving {
         return Err(format!("the master is not settled: {:?}", snapshot.report.problems).into());
     }
-    let [from, to] = [0, 1].map(|index| cluster.hosts[cluster.hosts.len() - 1 - index]);
-    let [source, destination] = [from, to].map(|port| cluster.sim.port_info(port).lid());
+    let [from, to] = [0, 1].map(|index| world.hosts[world.hosts.len() - 1 - index]);
+    let [source, destination] = [from, to].map(|port| world.sim.port_info(port).lid());
     let path = PathRecord::default().with_slid(source).with_dlid(destination);
     let mask = Query::new(path, &[PathRecord::SLID, PathRecord::DLID]).mask;
-    let answer =
-        cluster.sim.host(from).ask(SaHeader::new::<PathRecord>(Method::GET, mask).single(&path)).await;
+    let answer = world.sim.host(from).ask(SaHeader::new::<PathRecord>(Method::GET, mask).single(&path)).await;
     let found =
         SaHeader::records::<PathRecord>(&answer.map_err(|failure| format!("the SA gives {failure}"))?);
     if found.first().map(|path| path.dgid().guid()) != fabric.port(to).guid {
@@ -97,9 +97,9 @@ fn check_view(model: &Fabric, truth: &Fabric, layout: &Fabric) -> Verdict {
     Ok(())
 }
 
-fn check_partitions(cluster: &Cluster, fabric: &Fabric) -> Verdict {
-    let policy = stored(&cluster.store).policy;
-    for &host in &cluster.hosts {
+fn check_partitions(world: &World, fabric: &Fabric) -> Verdict {
+    let policy = stored(&world.store).policy;
+    for &host in &world.hosts {
         let guid = fabric.port(host).guid.unwrap();
         let expected: BTreeSet<PKey> =
             TENANTS.iter().filter_map(|&tenant| granted(policy.as_ref(), guid, tenant)).collect();
@@ -114,12 +114,12 @@ fn check_partitions(cluster: &Cluster, fabric: &Fabric) -> Verdict {
 }
 
 /// The switches deliver to exactly the stored members, whichever of them sends.
-fn check_groups(cluster: &Cluster, fabric: &Fabric) -> Verdict {
-    let registry = stored(&cluster.store).registry;
+fn check_groups(world: &World, fabric: &Fabric) -> Verdict {
+    let registry = stored(&world.store).registry;
     for group in (0..GROUPS).filter_map(|group| registry.group(mgid(group))) {
         let is_member =
             |host: &PortId| registry.member(group.mgid, fabric.port(*host).guid.unwrap()).is_some();
-        let members: BTreeSet<PortId> = cluster.hosts.iter().copied().filter(is_member).collect();
+        let members: BTreeSet<PortId> = world.hosts.iter().copied().filter(is_member).collect();
         for &sender in &members {
             let receivers = check::multicast_receivers(fabric, sender, group.mlid)?;
             if let Some(&port) = receivers.symmetric_difference(&members).find(|&&port| port != sender) {
@@ -133,8 +133,8 @@ fn check_groups(cluster: &Cluster, fabric: &Fabric) -> Verdict {
 }
 
 /// The fabric matches the store by now, so it is enough that the store matches what users were told.
-fn check_promises(cluster: &Cluster) {
-    let (state, ledger, layout) = (stored(&cluster.store), cluster.ledger.lock(), cluster.sim.layout());
+fn check_promises(world: &World) {
+    let (state, ledger, layout) = (stored(&world.store), world.ledger.lock(), world.sim.layout());
     for (&(port, tenant), grant) in &ledger.grants {
         let found = granted(state.policy.as_ref(), port, tenant);
         assert!(

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
 use std::sync::Arc;
 
 use futures::FutureExt;
@@ -13,7 +12,6 @@ use weft_port::Packet;
 use weft_sim::{Simulator, Write};
 use weft_store::{MemoryStore, Stored};
 
-pub const ONE_WRITER: &str = "one writer";
 pub const LIDS_STORED: &str = "a LID is stored before it is written";
 pub const LIDS_STAY: &str = "no LID is duplicated or moved";
 pub const NOTHING_LOST: &str = "nothing acknowledged is lost";
@@ -21,8 +19,6 @@ pub const NEVER_WIDER: &str = "no partition is wider than its policy";
 pub const CONVERGENCE: &str = "convergence";
 
 pub const TENANTS: [PKey; 2] = [PKey(0x0010), PKey(0x0020)];
-/// Reserved bytes of an SMP, in which each Set carries its sender's epoch.
-pub const EPOCH_BYTES: Range<usize> = 40..48;
 
 /// What a port may hold of one partition: no key, the limited one or the full one.
 pub type Holdings = BTreeSet<Option<PKey>>;
@@ -51,7 +47,6 @@ pub struct Ledger {
     /// The memberships for which a request got no answer. Nothing is known of them from then on.
     pub unanswered: BTreeSet<(PortId, u8)>,
     pub packets: DefaultHasher,
-    epoch: u64,
     lids: BTreeMap<PortGuid, Lid>,
     keys: BTreeMap<PortId, BTreeSet<PKey>>,
 }
@@ -95,9 +90,6 @@ impl Ledger {
     fn see_packet(&mut self, from: PortId, packet: &Packet) {
         (from, packet.header()).hash(&mut self.packets);
         if packet.is_write() {
-            let epoch = u64::from_be_bytes(packet.bytes[EPOCH_BYTES].try_into().unwrap());
-            assert!(epoch >= self.epoch, "{ONE_WRITER}: epoch {epoch} wrote after epoch {}", self.epoch);
-            self.epoch = epoch;
             self.packets.write(&packet.bytes);
         }
     }

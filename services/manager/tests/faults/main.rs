@@ -2,13 +2,16 @@
 //!
 //! `WEFT_FAULT_SEEDS=0..10000` runs more seeds than the quick set. `WEFT_FAULT_SEED=17` replays one, with its log.
 
-mod cluster;
+#[path = "../harness/mod.rs"]
+mod harness;
+
 mod convergence;
 mod ledger;
 mod runner;
 mod schedule;
 mod seams;
 mod users;
+mod world;
 
 use self::runner::{Run, seeds};
 
@@ -55,7 +58,7 @@ fn assert_caught(sabotage: Sabotage, promise: &str) {
 
 #[test]
 fn a_broken_write_gate_is_caught() {
-    assert_caught(Sabotage::GateStaysOpen, ledger::ONE_WRITER);
+    assert_caught(Sabotage::GateStaysOpen, harness::ONE_WRITER);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use tracing::info;
 use weft_fabric::{NodeId, PortId};
 use weft_store::Mastership;
 
-use crate::cluster::{Cluster, Seat};
+use crate::world::{Seat, World};
 use crate::{Sabotage, convergence, users};
 
 pub type Random = rand::rngs::Xoshiro256PlusPlus;
@@ -22,22 +22,24 @@ const FAULTS_OF_A_KIND: std::ops::RangeInclusive<u32> = 0..=5;
 /// Returns a digest of every packet. A checker that fails panics.
 pub async fn play(seed: u64, sabotage: Sabotage) -> u64 {
     let random = &mut Random::seed_from_u64(seed);
-    let cluster = &Cluster::new(random, sabotage);
-    for seat in &cluster.seats {
-        cluster.start(seat).await;
+    let world = &World::new(random, sabotage);
+    for seat in &world.seats {
+        world.fill(seat).await;
     }
     let mut fork = || Random::seed_from_u64(random.random());
     tokio::join!(
-        join_all([fork(), fork()].map(|random| repeat(cluster, random, fabric_fault))),
-        repeat(cluster, fork(), worker_fault),
-        repeat(cluster, fork(), store_fault),
-        repeat(cluster, fork(), wire_fault),
-        users::operate(cluster, fork()),
-        users::join_groups(cluster, fork()),
+        join_all([fork(), fork()].map(|random| repeat(world, random, fabric_fault))),
+        repeat(world, fork(), worker_fault),
+        repeat(world, fork(), store_fault),
+        repeat(world, fork(), wire_fault),
+        users::operate(world, fork()),
+        users::join_groups(world, fork()),
     );
     info!("FAULTS END");
-    convergence::require(cluster).await;
-    cluster.ledger.lock().packets.finish()
+    world.assert_safe();
+    convergence::require(world).await;
+    world.assert_safe();
+    world.ledger.lock().packets.finish()
 }
 
 /// From a moment to many leases long.
@@ -46,20 +48,20 @@ pub fn spell(random: &mut Random) -> Duration {
     Duration::from_millis(random.random_range(0..=longest))
 }
 
-async fn repeat(cluster: &Cluster, mut random: Random, fault: impl AsyncFn(&Cluster, &mut Random)) {
+async fn repeat(world: &World, mut random: Random, fault: impl AsyncFn(&World, &mut Random)) {
     for _ in 0..random.random_range(FAULTS_OF_A_KIND) {
         sleep(spell(&mut random)).await;
-        fault(cluster, &mut random).await;
+        fault(world, &mut random).await;
     }
 }
 
-async fn fabric_fault(cluster: &Cluster, random: &mut Random) {
-    let (sim, layout) = (&cluster.sim, cluster.sim.layout());
+async fn fabric_fault(world: &World, random: &mut Random) {
+    let (sim, layout) = (&world.sim, world.sim.layout());
     let switches: Vec<NodeId> = layout.switches().map(|(id, _)| id).collect();
     let node = if random.random() {
         *switches.choose(random).unwrap()
     } else {
-        cluster.hosts.choose(random).unwrap().node
+        world.hosts.choose(random).unwrap().node
     };
     let name = layout.node(node).description;
     let lasts = sleep(spell(random));
@@ -76,7 +78,7 @@ async fn fabric_fault(cluster: &Cluster, random: &mut Random) {
         5..=7 => {
             info!("FAULT {name} loses power");
             sim.power_off(node);
-            cluster.note_absences();
+            world.note_absences();
             if random.random_bool(0.7) {
                 lasts.await;
             }
@@ -86,11 +88,11 @@ async fn fabric_fault(cluster: &Cluster, random: &mut Random) {
         8 => {
             info!("FAULT {name} falls silent");
             sim.set_silent(node, true);
-            cluster.silent.lock().insert(node);
-            cluster.note_absences();
+            world.silent.lock().insert(node);
+            world.note_absences();
             lasts.await;
             info!("FAULT {name} answers");
-            cluster.silent.lock().remove(&node);
+            world.silent.lock().remove(&node);
             return sim.set_silent(node, false);
         }
         _ => return sim.rename(node, &format!("{name}'")),
@@ -99,7 +101,7 @@ async fn fabric_fault(cluster: &Cluster, random: &mut Random) {
         info!("FAULT pulled: {}", layout.describe(cable));
         sim.pull(cable);
     }
-    cluster.note_absences();
+    world.note_absences();
     lasts.await;
     for &cable in &cables {
         info!("FAULT restored: {}", layout.describe(cable));
@@ -108,13 +110,13 @@ async fn fabric_fault(cluster: &Cluster, random: &mut Random) {
 }
 
 /// More often the master than another.
-fn victim<'a>(cluster: &'a Cluster, random: &mut Random) -> &'a Seat {
-    let (any, wants_master) = (cluster.seats.choose(random).unwrap(), random.random_bool(0.7));
-    cluster.masters().first().filter(|_| wants_master).map_or(any, |(seat, _)| seat)
+fn victim<'a>(world: &'a World, random: &mut Random) -> &'a Seat {
+    let (any, wants_master) = (world.seats.choose(random).unwrap(), random.random_bool(0.7));
+    world.masters().first().filter(|_| wants_master).map_or(any, |(seat, _)| seat)
 }
 
-async fn worker_fault(cluster: &Cluster, random: &mut Random) {
-    let seat = victim(cluster, random);
+async fn worker_fault(world: &World, random: &mut Random) {
+    let seat = victim(world, random);
     let Some((manager, brake)) = seat.awake() else { return };
     let (name, kind) = (seat.name(), random.random_range(0..8));
     if kind == 0 {
@@ -130,10 +132,10 @@ async fn worker_fault(cluster: &Cluster, random: &mut Random) {
     drop(manager);
     if kind < 5 {
         info!("FAULT {name} is gone");
-        cluster.remove(seat).await;
+        world.vacate(seat).await;
         sleep(spell(random)).await;
         info!("FAULT {name} starts");
-        cluster.start(seat).await;
+        world.fill(seat).await;
     } else {
         info!("FAULT {name} freezes");
         sleep(spell(random) + spell(random)).await;
@@ -142,8 +144,8 @@ async fn worker_fault(cluster: &Cluster, random: &mut Random) {
     }
 }
 
-async fn store_fault(cluster: &Cluster, random: &mut Random) {
-    let (store, seat) = (&cluster.store, victim(cluster, random));
+async fn store_fault(world: &World, random: &mut Random) {
+    let (store, seat) = (&world.store, victim(world, random));
     let (name, lasts) = (seat.name(), sleep(spell(random)));
     match random.random_range(0..5) {
         0 => {
@@ -177,11 +179,11 @@ async fn store_fault(cluster: &Cluster, random: &mut Random) {
     info!("FAULT the store is well");
 }
 
-async fn wire_fault(cluster: &Cluster, random: &mut Random) {
+async fn wire_fault(world: &World, random: &mut Random) {
     let (loss, trap_loss) = *[(0.02, 0.0), (0.2, 0.0), (0.0, 1.0), (0.0, 0.5)].choose(random).unwrap();
     info!("FAULT {loss} of all packets and {trap_loss} of traps are lost");
-    cluster.sim.configure(|options| (options.loss, options.trap_loss) = (loss, trap_loss));
+    world.sim.configure(|options| (options.loss, options.trap_loss) = (loss, trap_loss));
     sleep(spell(random)).await;
-    cluster.sim.configure(|options| (options.loss, options.trap_loss) = (0.0, 0.0));
+    world.sim.configure(|options| (options.loss, options.trap_loss) = (0.0, 0.0));
     info!("FAULT nothing is lost any more");
 }

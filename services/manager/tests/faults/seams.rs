@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -14,15 +13,15 @@ use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use weft_mad::AttributeId;
-use weft_manager::{Feed, LocalPeers, PeerError, Peers, Vitals};
+use weft_manager::{Feed, PeerError, Peers, Vitals};
 use weft_port::{
     Delivery, Epoch, Failure, GateError, MadPort, Nonce, Packet, PortError, PortIdentity, PortSource,
     Renewal, Sink,
 };
-use weft_store::{Change, Condition, Lease, LeaseId, Listing, MemoryStore, Store};
+use weft_store::{Change, Condition, Lease, LeaseId, Listing, Store};
 
 use crate::Sabotage;
-use crate::ledger::{EPOCH_BYTES, TENANTS};
+use crate::ledger::TENANTS;
 
 const SMP_DATA: usize = 64;
 
@@ -100,8 +99,6 @@ pub struct Seam<T> {
 
 struct Session {
     port: Arc<dyn MadPort>,
-    /// The last for which it asked the gate to open.
-    epoch: AtomicU64,
     sink: Mutex<Option<Sink>>,
     /// The worker's timers run on while it is stopped, and repeat requests that a frozen process sends once.
     held_requests: Mutex<BTreeSet<u64>>,
@@ -111,8 +108,8 @@ struct Session {
 impl PortSource for Seam<Arc<dyn PortSource>> {
     async fn open(&self) -> Result<Arc<dyn MadPort>, PortError> {
         self.brake.pass().await;
-        let (port, epoch) = (self.inner.open().await?, AtomicU64::new(0));
-        let inner = Session { port, epoch, sink: Mutex::default(), held_requests: Mutex::default() };
+        let port = self.inner.open().await?;
+        let inner = Session { port, sink: Mutex::default(), held_requests: Mutex::default() };
         Ok(Arc::new(Seam { inner, brake: self.brake.clone(), sabotage: self.sabotage }))
     }
 }
@@ -143,7 +140,6 @@ impl MadPort for Seam<Session> {
     fn send(&self, mut packet: Packet, timeout: Duration) -> Result<(), Failure> {
         let header = packet.header().unwrap_or_default();
         if packet.is_write() {
-            packet.bytes[EPOCH_BYTES].copy_from_slice(&self.inner.epoch.load(Relaxed).to_be_bytes());
             let data = &mut packet.bytes[SMP_DATA..2 * SMP_DATA];
             match (self.sabotage, header.attribute()) {
                 (Sabotage::KeysLeak, AttributeId::PKEY_TABLE) => {
@@ -178,12 +174,7 @@ impl MadPort for Seam<Session> {
 
     async fn open_gate(&self, epoch: Epoch, nonce: Nonce, duration: Duration) -> Result<Renewal, GateError> {
         let stretch = if self.sabotage == Sabotage::GateStaysOpen { 100 } else { 1 };
-        let open = async {
-            let renewal = self.inner.port.open_gate(epoch, nonce, duration * stretch).await?;
-            self.inner.epoch.store(epoch.0, Relaxed);
-            Ok(renewal)
-        };
-        self.brake.around(open).await
+        self.brake.around(self.inner.port.open_gate(epoch, nonce, duration * stretch)).await
     }
 
     async fn close_gate(&self) -> Result<(), PortError> {
@@ -200,7 +191,7 @@ impl MadPort for Seam<Session> {
 }
 
 #[async_trait]
-impl Store for Seam<MemoryStore> {
+impl Store for Seam<Arc<dyn Store>> {
     async fn list(&self, prefix: &str) -> weft_store::Result<Listing> {
         self.brake.around(self.inner.list(prefix)).await
     }
@@ -231,9 +222,8 @@ impl Store for Seam<MemoryStore> {
 }
 
 /// The workers' addresses, with the brake of each: a worker that is stopped answers no peer either.
-#[derive(Default)]
 pub struct Network {
-    pub peers: LocalPeers,
+    pub peers: Arc<dyn Peers>,
     pub brakes: Mutex<BTreeMap<String, Arc<Brake>>>,
 }
 

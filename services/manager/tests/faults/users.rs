@@ -12,9 +12,9 @@ use weft_mad::sa::{JoinState, MemberRecord, Query, SaHeader};
 use weft_mad::{Gid, Header, Layout, Method, Mtu, PKey, PortGuid, Status, SubnetPrefix};
 use weft_manager::{ChangeOptions, Manager, OperationError, Outcome, Successor};
 
-use crate::cluster::{Cluster, Seat};
 use crate::ledger::{NOTHING_LOST, TENANTS, stored};
 use crate::schedule::{Random, spell};
+use crate::world::{Seat, World};
 
 /// How soon a caller notices that its worker is gone.
 pub const CALLER_POLL: Duration = Duration::from_millis(20);
@@ -50,11 +50,11 @@ async fn call<T>(
     }
 }
 
-pub async fn operate(cluster: &Cluster, mut random: Random) {
-    let (random, layout) = (&mut random, cluster.sim.layout());
+pub async fn operate(world: &World, mut random: Random) {
+    let (random, layout) = (&mut random, world.sim.layout());
     for _ in 0..random.random_range(0..16) {
         sleep(spell(random)).await;
-        let Some((seat, manager)) = cluster.masters().choose(random).cloned() else { continue };
+        let Some((seat, manager)) = world.masters().choose(random).cloned() else { continue };
         let change = ChangeOptions { wait: random.random(), ..ChangeOptions::default() };
         let link = layout.key(layout.links().collect::<Vec<_>>().choose(random).unwrap().0);
         let (kind, is_on) = (random.random_range(0..12), random.random::<bool>());
@@ -87,25 +87,25 @@ pub async fn operate(cluster: &Cluster, mut random: Random) {
                 });
                 call(seat, edit).await.map(done)
             }
-            _ => change_tenant(cluster, seat, &manager, change, random).await.map(done),
+            _ => change_tenant(world, seat, &manager, change, random).await.map(done),
         };
         info!("OPERATOR hears {answer:?}");
     }
 }
 
 async fn change_tenant(
-    cluster: &Cluster,
+    world: &World,
     seat: &Seat,
     manager: &Manager,
     change: ChangeOptions,
     random: &mut Random,
 ) -> Result<Outcome, OperationError> {
-    let host = *cluster.hosts[..BUSY_HOSTS].choose(random).unwrap();
-    let (guid, tenant) = (cluster.sim.layout().port(host).guid.unwrap(), *TENANTS.choose(random).unwrap());
+    let host = *world.hosts[..BUSY_HOSTS].choose(random).unwrap();
+    let (guid, tenant) = (world.sim.layout().port(host).guid.unwrap(), *TENANTS.choose(random).unwrap());
     let key = *[None, Some(tenant), Some(tenant.full())].choose(random).unwrap();
     info!("OPERATOR gives {guid} {key:?} of {tenant}");
     {
-        let mut ledger = cluster.ledger.lock();
+        let mut ledger = world.ledger.lock();
         let grant = ledger.grants.entry((guid, tenant)).or_default();
         grant.stored.insert(key);
         grant.written.insert(key);
@@ -123,9 +123,9 @@ async fn change_tenant(
         Ok(())
     });
     let outcome = call(seat, edit).await?;
-    let found = granted(stored(&cluster.store).policy.as_ref(), guid, tenant);
+    let found = granted(stored(&world.store).policy.as_ref(), guid, tenant);
     assert!(found == key, "{NOTHING_LOST}: {guid} was given {key:?}, and the store has {found:?}");
-    let mut ledger = cluster.ledger.lock();
+    let mut ledger = world.ledger.lock();
     let grant = ledger.grants.entry((guid, tenant)).or_default();
     grant.stored = [key].into();
     if outcome.applied {
@@ -134,33 +134,33 @@ async fn change_tenant(
     Ok(outcome)
 }
 
-pub async fn join_groups(cluster: &Cluster, mut random: Random) {
+pub async fn join_groups(world: &World, mut random: Random) {
     let random = &mut random;
     for _ in 0..random.random_range(0..24) {
         sleep(spell(random) / 2).await;
         let (port, group) =
-            (*cluster.hosts[..BUSY_HOSTS].choose(random).unwrap(), random.random_range(0..GROUPS));
-        let (guid, joins) = (cluster.sim.layout().port(port).guid.unwrap(), random.random_bool(0.75));
-        cluster.note_absences();
-        let absences = || cluster.ledger.lock().absences.get(&port).copied();
-        let (before, was_doubtful) = (absences(), cluster.doubtful_hosts().contains(&port));
-        cluster.ledger.lock().joins.remove(&(port, group));
+            (*world.hosts[..BUSY_HOSTS].choose(random).unwrap(), random.random_range(0..GROUPS));
+        let (guid, joins) = (world.sim.layout().port(port).guid.unwrap(), random.random_bool(0.75));
+        world.note_absences();
+        let absences = || world.ledger.lock().absences.get(&port).copied();
+        let (before, was_doubtful) = (absences(), world.doubtful_hosts().contains(&port));
+        world.ledger.lock().joins.remove(&(port, group));
 
-        let answer = cluster.sim.host(port).ask(membership_request(guid, group, joins)).await;
+        let answer = world.sim.host(port).ask(membership_request(guid, group, joins)).await;
         let status = answer.map(|answer| Header::decode(&answer).unwrap().status());
         info!("HOST {guid} {} group {group}: {status:?}", if joins { "joins" } else { "leaves" });
         if status.is_err() {
             // It may yet be carried out, by a master that is frozen now.
-            cluster.ledger.lock().unanswered.insert((port, group));
+            world.ledger.lock().unanswered.insert((port, group));
         }
-        let is_certain = !cluster.ledger.lock().unanswered.contains(&(port, group));
+        let is_certain = !world.ledger.lock().unanswered.contains(&(port, group));
         if status == Ok(Status::SUCCESS) && is_certain && !was_doubtful && absences() == before {
-            let is_stored = stored(&cluster.store).registry.member(mgid(group), guid).is_some();
+            let is_stored = stored(&world.store).registry.member(mgid(group), guid).is_some();
             assert!(
                 is_stored == joins,
                 "{NOTHING_LOST}: the store lacks the change of {guid} in group {group}"
             );
-            cluster.ledger.lock().joins.insert((port, group), joins);
+            world.ledger.lock().joins.insert((port, group), joins);
         }
     }
 }

@@ -7,14 +7,14 @@ use weft_manager::{Role, Successor};
 use weft_port::{Agent, Clock};
 use weft_sim::SimulatedAdapter;
 
-use crate::cluster::{Cluster, LEASE};
+use crate::harness::{Cluster, LEASE};
 
 fn agent(cluster: &Cluster, host: &str) -> (Agent, Arc<SimulatedAdapter>) {
     let adapter = cluster.sim.adapter(cluster.sim.port(host));
     (Agent::start(adapter.clone(), Clock::tokio()).unwrap(), adapter)
 }
 
-async fn pair_behind(cluster: &mut Cluster, first: &[&Agent], second: &[&Agent]) {
+async fn pair_behind(cluster: &Cluster, first: &[&Agent], second: &[&Agent]) {
     cluster.start_behind("a", first).await;
     cluster.settle().await;
     cluster.start_behind("b", second).await;
@@ -24,9 +24,9 @@ async fn pair_behind(cluster: &mut Cluster, first: &[&Agent], second: &[&Agent])
 
 #[tokio::test(start_paused = true)]
 async fn behind_one_agent_a_takeover_tells_no_host_anything() {
-    let mut cluster = Cluster::new();
+    let cluster = Cluster::new();
     let (shared, _) = agent(&cluster, "host-0");
-    pair_behind(&mut cluster, &[&shared], &[&shared]).await;
+    pair_behind(&cluster, &[&shared], &[&shared]).await;
     let refusal = cluster.manager("a").failover(Successor::AwayFrom("host-0".into())).await.unwrap_err();
     assert!(refusal.to_string().contains("uses its port"), "{refusal}");
     cluster.crash("a").await;
@@ -38,9 +38,9 @@ async fn behind_one_agent_a_takeover_tells_no_host_anything() {
 
 #[tokio::test(start_paused = true)]
 async fn a_crash_behind_another_agent_leaves_no_proof_and_is_outwaited() {
-    let mut cluster = Cluster::new();
+    let cluster = Cluster::new();
     let [(first, _), (second, _)] = ["host-0", "host-16"].map(|host| agent(&cluster, host));
-    pair_behind(&mut cluster, &[&first], &[&second]).await;
+    pair_behind(&cluster, &[&first], &[&second]).await;
     cluster.crash("a").await;
     let waited = cluster.until_serving("b").await;
     assert!((LEASE * 5 / 6..LEASE * 4 / 3).contains(&waited), "{waited:?}");
@@ -49,9 +49,9 @@ async fn a_crash_behind_another_agent_leaves_no_proof_and_is_outwaited() {
 
 #[tokio::test(start_paused = true)]
 async fn a_stalled_agent_costs_its_worker_the_lease() {
-    let mut cluster = Cluster::new();
+    let cluster = Cluster::new();
     let [(first, stalling), (second, _)] = ["host-0", "host-16"].map(|host| agent(&cluster, host));
-    pair_behind(&mut cluster, &[&first], &[&second]).await;
+    pair_behind(&cluster, &[&first], &[&second]).await;
     let lids = cluster.lids();
     stalling.freeze();
     cluster.until_serving("b").await;
@@ -64,9 +64,9 @@ async fn a_stalled_agent_costs_its_worker_the_lease() {
 
 #[tokio::test(start_paused = true)]
 async fn when_an_agent_dies_its_workers_move_to_the_next() {
-    let mut cluster = Cluster::new();
+    let cluster = Cluster::new();
     let [(first, _), (second, _)] = ["host-0", "host-16"].map(|host| agent(&cluster, host));
-    pair_behind(&mut cluster, &[&first, &second], &[&first, &second]).await;
+    pair_behind(&cluster, &[&first, &second], &[&first, &second]).await;
     let (lids, port) = (cluster.lids(), cluster.guid("host-16"));
     first.stop();
     let is_moved = |name| {
@@ -80,7 +80,7 @@ async fn when_an_agent_dies_its_workers_move_to_the_next() {
 
 #[tokio::test(start_paused = true)]
 async fn a_worker_leaves_an_agent_whose_link_is_down() {
-    let mut cluster = Cluster::new();
+    let cluster = Cluster::new();
     let [(first, _), (second, _)] = ["host-0", "host-16"].map(|host| agent(&cluster, host));
     cluster.start_behind("a", &[&first, &second]).await;
     cluster.settle().await;

@@ -4,5 +4,5 @@ mod bring_up;
 mod faults;
 mod operations;
 mod property;
-mod rig;
+mod regressions;
 mod traps;

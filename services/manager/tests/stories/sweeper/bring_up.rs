@@ -9,19 +9,18 @@ use weft_fabric::{Fabric, Policy};
 use weft_mad::{AttributeId, Capabilities, Lmc, Method, PKey, PortInfo, PortNumber, PortState};
 use weft_manager::report::ProblemKind;
 use weft_sim::{Options, Simulator};
-use weft_store::MemoryStore;
 
-use crate::rig::{Rig, lids};
+use crate::harness::{Cluster, lids};
 
-async fn comes_up_and_stays_as_it_is(fabric: Fabric, policy: Policy) -> Rig {
-    let rig = Rig::up_on(fabric, policy).await;
-    assert_eq!(rig.sim.refusals(), []);
-    assert_eq!(rig.sim.take_counts().vl15_overflows, 0);
-    assert_eq!(rig.manager.sweep("tester".into(), true).await.unwrap().writes, 0);
-    let rig = rig.restart().await;
-    rig.check();
-    assert_eq!(rig.sim.counts().sets, 0);
-    rig
+async fn comes_up_and_stays_as_it_is(fabric: Fabric, policy: Policy) -> Cluster {
+    let cluster = Cluster::up_on(fabric, policy).await;
+    assert_eq!(cluster.sim.refusals(), []);
+    assert_eq!(cluster.sim.take_counts().vl15_overflows, 0);
+    assert_eq!(cluster.master().sweep("tester".into(), true).await.unwrap().writes, 0);
+    cluster.restart().await;
+    cluster.check();
+    assert_eq!(cluster.sim.counts().sets, 0);
+    cluster
 }
 
 #[tokio::test(start_paused = true)]
@@ -45,8 +44,8 @@ async fn routers_dual_ports_loopback_cables_and_wide_switches_come_up() {
     let mut fabric = builder.finish();
     for local in [hosts[0], own, wide.port(PortNumber::MANAGEMENT), plain.port(PortNumber::MANAGEMENT)] {
         fabric.local = Some(local);
-        let rig = comes_up_and_stays_as_it_is(fabric.clone(), Policy::default()).await;
-        assert_eq!(rig.manager.snapshot().lids.len(), 8);
+        let cluster = comes_up_and_stays_as_it_is(fabric.clone(), Policy::default()).await;
+        assert_eq!(cluster.master().snapshot().lids.len(), 8);
     }
 }
 
@@ -56,8 +55,8 @@ async fn two_adapters_back_to_back_come_up() {
     let (one, other) = (builder.adapter("one", 1), builder.adapter("other", 2));
     let (local, _) = builder.cable(one, other);
     builder.local(local);
-    let rig = comes_up_and_stays_as_it_is(builder.finish(), Policy::default()).await;
-    assert_eq!(rig.manager.snapshot().report.counts.active_links, 1);
+    let cluster = comes_up_and_stays_as_it_is(builder.finish(), Policy::default()).await;
+    assert_eq!(cluster.master().snapshot().report.counts.active_links, 1);
 }
 
 #[tokio::test(start_paused = true)]
@@ -74,12 +73,12 @@ async fn a_lossy_fabric_comes_up() {
     for seed in 0..8 {
         let options = Options { seed, loss: 0.1, ..Options::default() };
         let sim = Simulator::start(topology::load("tree3-54").unwrap(), options);
-        let rig = Rig::start(sim, MemoryStore::new(), Policy::default()).await;
-        tokio::time::sleep(6 * crate::rig::ROUND).await;
-        assert!(rig.sim.counts().lost > 100);
-        rig.sim.configure(|options| options.loss = 0.0);
-        rig.rest().await;
-        rig.check();
+        let cluster = Cluster::alone(sim, Policy::default()).await;
+        tokio::time::sleep(6 * crate::harness::ROUND).await;
+        assert!(cluster.sim.counts().lost > 100);
+        cluster.sim.configure(|options| options.loss = 0.0);
+        cluster.rest().await;
+        cluster.check();
     }
 }
 
@@ -87,7 +86,7 @@ async fn a_lossy_fabric_comes_up() {
 async fn every_port_is_armed_before_any_is_active_and_routes_come_first() {
     let sim = Simulator::start(topology::load("tree-32").unwrap(), Options::default());
     let writes = sim.writes();
-    Rig::start(sim, MemoryStore::new(), Policy::default()).await.rest().await;
+    Cluster::alone(sim, Policy::default()).await.rest().await;
     let steps = writes.try_iter().filter_map(|write| match write.attribute {
         AttributeId::LINEAR_FORWARDING_TABLE => Some(PortState::INIT),
         AttributeId::PORT_INFO => Some(write.data.read::<PortInfo>().state()),
@@ -103,15 +102,15 @@ async fn a_silent_node_is_named_and_joins_when_it_answers() {
     for name in ["host-9", "spine-1"] {
         let sim = Simulator::start(topology::load("tree-32").unwrap(), Options::default());
         sim.set_silent(sim.node(name), true);
-        let rig = Rig::start(sim, MemoryStore::new(), Policy::default()).await;
-        rig.rest().await;
-        assert!(!rig.problems(ProblemKind::SilentNode).is_empty());
-        assert_eq!(rig.sim.port_info(rig.sim.port("host-31")).state(), PortState::ACTIVE);
+        let cluster = Cluster::alone(sim, Policy::default()).await;
+        cluster.rest().await;
+        assert!(!cluster.problems(ProblemKind::SilentNode).is_empty());
+        assert_eq!(cluster.sim.port_info(cluster.sim.port("host-31")).state(), PortState::ACTIVE);
 
-        rig.sim.set_silent(rig.sim.node(name), false);
-        rig.rest().await;
-        rig.check();
-        assert_eq!(rig.problems(ProblemKind::SilentNode), []);
+        cluster.sim.set_silent(cluster.sim.node(name), false);
+        cluster.rest().await;
+        cluster.check();
+        assert_eq!(cluster.problems(ProblemKind::SilentNode), []);
     }
 }
 
@@ -122,17 +121,17 @@ async fn a_duplicate_guid_is_named_and_the_rest_comes_up() {
     {
         let sim = Simulator::start(topology::load("tree-32").unwrap(), Options::default());
         sim.duplicate_guids(sim.node(twin), Some(sim.node(original)));
-        let rig = Rig::start(sim, MemoryStore::new(), Policy::default()).await;
-        rig.rest().await;
-        assert!(!rig.problems(ProblemKind::DuplicateGuid).is_empty(), "{twin}");
-        let counts = rig.manager.snapshot().report.counts;
+        let cluster = Cluster::alone(sim, Policy::default()).await;
+        cluster.rest().await;
+        assert!(!cluster.problems(ProblemKind::DuplicateGuid).is_empty(), "{twin}");
+        let counts = cluster.master().snapshot().report.counts;
         assert_eq!((counts.adapters, counts.unusable_host_ports), (32 - hosts_left_out, 0), "{twin}");
 
-        rig.sim.duplicate_guids(rig.sim.node(twin), None);
-        rig.rest().await;
-        rig.rest().await;
-        rig.check();
-        assert_eq!(rig.problems(ProblemKind::DuplicateGuid), []);
+        cluster.sim.duplicate_guids(cluster.sim.node(twin), None);
+        cluster.rest().await;
+        cluster.rest().await;
+        cluster.check();
+        assert_eq!(cluster.problems(ProblemKind::DuplicateGuid), []);
     }
 }
 
@@ -149,7 +148,7 @@ async fn a_port_with_its_sm_disabled_is_not_polled() {
                 .is_some_and(|it| (it.method(), it.attribute()) == (Method::GET, AttributeId::SM_INFO));
             is_poll && sender.send(()).is_err()
         });
-        Rig::start(sim, MemoryStore::new(), Policy::default()).await.rest().await;
+        Cluster::alone(sim, Policy::default()).await.rest().await;
         receiver.try_iter().count()
     };
     assert_eq!(polls(true).await, 0);
@@ -158,15 +157,15 @@ async fn a_port_with_its_sm_disabled_is_not_polled() {
 
 #[tokio::test(start_paused = true)]
 async fn a_host_that_is_absent_during_a_restart_keeps_its_lid() {
-    let rig = Rig::up("tree-32").await;
-    let (before, host) = (lids(&rig.sim.fabric()), rig.sim.node("host-6"));
-    rig.sim.power_off(host);
-    let rig = rig.restart().await;
-    assert_eq!(rig.manager.snapshot().report.counts.absent_ports, 1);
-    rig.sim.power_on(host);
-    rig.rest().await;
-    rig.check();
-    assert_eq!(lids(&rig.sim.fabric()), before);
+    let cluster = Cluster::up("tree-32").await;
+    let (before, host) = (lids(&cluster.sim.fabric()), cluster.sim.node("host-6"));
+    cluster.sim.power_off(host);
+    cluster.restart().await;
+    assert_eq!(cluster.master().snapshot().report.counts.absent_ports, 1);
+    cluster.sim.power_on(host);
+    cluster.rest().await;
+    cluster.check();
+    assert_eq!(lids(&cluster.sim.fabric()), before);
 }
 
 #[tokio::test(start_paused = true)]
@@ -177,15 +176,15 @@ async fn a_host_that_reboots_between_its_keys_and_its_arming_gets_its_keys_again
     let member = Member { selector: Selector::All, membership: Membership::Full, index0: false };
     let partition = Partition { name: "tenant".into(), members: vec![member], ..Partition::default() };
     let policy = Policy { api_partitions: [(tenant, partition)].into(), ..Policy::default() };
-    let rig = Rig::start(sim, MemoryStore::new(), policy).await;
-    let has_key = || rig.sim.fabric().port(host).held_pkeys().any(|key| key == tenant.full());
-    while !rig.sim.port_info(host).lid().is_unicast() {
+    let cluster = Cluster::alone(sim, policy).await;
+    let has_key = || cluster.sim.fabric().port(host).held_pkeys().any(|key| key == tenant.full());
+    while !cluster.sim.port_info(host).lid().is_unicast() {
         sleep(Duration::from_millis(1)).await;
     }
-    assert!(has_key() && rig.sim.port_info(host).state() == PortState::INIT);
-    rig.sim.reboot(host.node);
+    assert!(has_key() && cluster.sim.port_info(host).state() == PortState::INIT);
+    cluster.sim.reboot(host.node);
     assert!(!has_key());
-    rig.rest().await;
-    rig.check();
+    cluster.rest().await;
+    cluster.check();
     assert!(has_key());
 }

@@ -8,11 +8,11 @@ use tokio::time::{Instant, sleep};
 use weft_mad::AttributeId;
 use weft_manager::{Concern, OperationError, Role, Successor};
 
-use crate::cluster::{BROADCAST, Cluster, LEASE, config};
+use crate::harness::{BROADCAST, Cluster, LEASE, config};
 
 #[tokio::test(start_paused = true)]
 async fn after_a_crash_the_standby_serves_at_once_and_rewrites_nothing() {
-    let mut cluster = Cluster::pair().await;
+    let cluster = Cluster::pair().await;
     assert!(cluster.join("host-5").await && cluster.join("host-20").await);
     cluster.settle().await;
     let lids = cluster.lids();
@@ -32,7 +32,7 @@ async fn after_a_crash_the_standby_serves_at_once_and_rewrites_nothing() {
 
 #[tokio::test(start_paused = true)]
 async fn a_standby_without_the_snapshot_takes_over_as_correctly() {
-    let mut cluster = Cluster::new();
+    let cluster = Cluster::new();
     cluster.start(config("a"), "host-0").await;
     cluster.settle().await;
     cluster.peers.remove("a");
@@ -78,7 +78,7 @@ async fn a_master_whose_mad_loop_stalls_lets_its_lease_run_out() {
 
 #[tokio::test(start_paused = true)]
 async fn a_restart_on_the_same_port_does_not_wait_for_the_old_lease() {
-    let mut cluster = Cluster::new();
+    let cluster = Cluster::new();
     cluster.start(config("a"), "host-0").await;
     cluster.settle().await;
     cluster.crash("a").await;
@@ -118,7 +118,7 @@ async fn a_master_whose_leaf_loses_every_uplink_yields_to_the_larger_side() {
 
 #[tokio::test(start_paused = true)]
 async fn failover_returns_when_the_chosen_worker_serves() {
-    let mut cluster = Cluster::pair().await;
+    let cluster = Cluster::pair().await;
     cluster.start(config("c"), "host-24").await;
     cluster.settle().await;
     let members = cluster.manager("b").members().await.unwrap();
@@ -134,7 +134,7 @@ async fn failover_returns_when_the_chosen_worker_serves() {
     assert!(start.elapsed() < LEASE / 4 && cluster.status("c").serving && handover.to.name == "c");
     cluster.settle().await;
 
-    let away = |node: &str| cluster.manager("c").failover(Successor::AwayFrom(node.into()));
+    let away = async |node: &str| cluster.manager("c").failover(Successor::AwayFrom(node.into())).await;
     assert_eq!(away("a").await.unwrap().to.name, "c");
     assert_eq!(away("host-24.example.org").await.unwrap().to.name, "a");
     assert_eq!(away("c").await, Err(OperationError::NotMaster));
@@ -163,7 +163,7 @@ async fn a_clean_stop_hands_over_first() {
 
 #[tokio::test(start_paused = true)]
 async fn a_host_that_is_off_during_a_takeover_keeps_its_lid() {
-    let mut cluster = Cluster::new();
+    let cluster = Cluster::new();
     let [late, off] = ["host-25", "host-6"].map(|host| cluster.sim.node(host));
     cluster.sim.power_off(late);
     cluster.start(config("a"), "host-0").await;
@@ -187,7 +187,7 @@ async fn a_host_that_is_off_during_a_takeover_keeps_its_lid() {
 async fn no_run_of_faults_makes_two_writers_or_moves_a_lid() {
     const HOSTS: [(&str, &str); 3] = [("a", "host-0"), ("b", "host-16"), ("c", "host-24")];
     for seed in 0..8 {
-        let (mut cluster, mut random) = (Cluster::pair().await, StdRng::seed_from_u64(seed));
+        let (cluster, mut random) = (Cluster::pair().await, StdRng::seed_from_u64(seed));
         cluster.start(config("c"), "host-24").await;
         let (lids, snapshot) = (cluster.lids(), cluster.store.snapshot());
         let mut pause = StdRng::seed_from_u64(!seed);
@@ -257,7 +257,8 @@ async fn a_set_that_may_have_left_late_is_found_and_undone() {
 #[tokio::test(start_paused = true)]
 async fn failover_is_refused_while_hosts_could_not_be_told() {
     let cluster = Cluster::pair().await;
-    let pause = cluster.manager("a").change_policy(Default::default(), |policy, _| {
+    let master = cluster.master();
+    let pause = master.change_policy(Default::default(), |policy, _| {
         policy.paused = true;
         Ok(())
     });

@@ -7,7 +7,7 @@ use weft_fabric::Policy;
 use weft_mad::{AttributeId, MKey, Method, Priority, SmControl, SmInfo, SmKey, SmState, Smp, SmpData};
 use weft_manager::{Concern, Config, Role};
 
-use crate::cluster::{Cluster, LEASE, config};
+use crate::harness::{Cluster, LEASE, config};
 
 fn ranked(name: &str, priority: u8) -> Config {
     Config { policy: Policy { priority: Priority(priority), ..Policy::default() }, ..config(name) }
@@ -15,11 +15,11 @@ fn ranked(name: &str, priority: u8) -> Config {
 
 /// The master "old" on host-0, and then "new" of another cluster on host-16.
 async fn meet(old: Config, new: Config) -> (Cluster, Cluster) {
-    let mut first = Cluster::new();
+    let first = Cluster::new();
     first.start(old, "host-0").await;
     first.settle().await;
     first.sim.take_counts();
-    let mut second = Cluster::on(first.sim.clone());
+    let second = Cluster::on(first.sim.clone());
     second.start(new, "host-16").await;
     sleep(10 * LEASE).await;
     (first, second)
@@ -54,7 +54,7 @@ async fn only_the_lease_holder_takes_part_in_the_election() {
 
 #[tokio::test(start_paused = true)]
 async fn sminfo_is_guarded_by_the_m_key() {
-    let (mut cluster, mut config) = (Cluster::new(), config("a"));
+    let (cluster, mut config) = (Cluster::new(), config("a"));
     (config.policy.keys.m_key, config.policy.keys.m_key_protection) = (MKey(77), 1);
     cluster.start(config, "host-0").await;
     cluster.settle().await;
@@ -65,7 +65,7 @@ async fn sminfo_is_guarded_by_the_m_key() {
 
 #[tokio::test(start_paused = true)]
 async fn a_lower_newcomer_writes_nothing_until_the_master_is_gone() {
-    let (mut first, second) = meet(ranked("old", 9), ranked("new", 1)).await;
+    let (first, second) = meet(ranked("old", 9), ranked("new", 1)).await;
     assert_eq!((second.role("new"), first.sim.counts().sets), (Role::Deferring, 0));
     assert_eq!(second.status("new").foreign_master.unwrap().guid(), first.guid("host-0"));
 
@@ -109,7 +109,7 @@ async fn a_master_with_another_sm_key_is_named_and_not_fought() {
 
 #[tokio::test(start_paused = true)]
 async fn a_disabled_standby_stays_out_until_it_is_called_back() {
-    let (mut first, second) = meet(ranked("old", 9), ranked("new", 1)).await;
+    let (first, second) = meet(ranked("old", 9), ranked("new", 1)).await;
     assert_eq!(ask(&first, "host-16", set(SmControl::DISABLE)).await.unwrap().state(), SmState::NOT_ACTIVE);
     first.crash("old").await;
     sleep(Duration::from_secs(60)).await;
@@ -120,10 +120,10 @@ async fn a_disabled_standby_stays_out_until_it_is_called_back() {
 
 #[tokio::test(start_paused = true)]
 async fn when_a_split_heals_only_clashing_ports_are_renumbered() {
-    let mut first = Cluster::new();
+    let first = Cluster::new();
     let sim = first.sim.clone();
     first.set_uplinks("leaf-0", false);
-    let mut second = Cluster::on(sim.clone());
+    let second = Cluster::on(sim.clone());
     first.start(ranked("small", 1), "host-0").await;
     second.start(ranked("large", 9), "host-16").await;
     sleep(3 * LEASE).await;

@@ -6,13 +6,13 @@ use weft_mad::{Lid, MKey, SubnetPrefix};
 use weft_manager::{Concern, Config, Role};
 use weft_sim::{Options, Simulator};
 
-use crate::cluster::{Cluster, LEASE, config};
+use crate::harness::{Cluster, LEASE, config};
 
 #[tokio::test(start_paused = true)]
 async fn a_takeover_keeps_the_clusters_policy_and_keys() {
     let mut policy = Policy { subnet_prefix: SubnetPrefix(0xFEC0 << 48), ..Policy::default() };
     (policy.keys.m_key, policy.keys.m_key_protection) = (MKey(77), 2);
-    let mut cluster = Cluster::new();
+    let cluster = Cluster::new();
     cluster.start(Config { policy: policy.clone(), ..config("a") }, "host-0").await;
     cluster.settle().await;
     cluster.start(config("b"), "host-16").await;
@@ -31,7 +31,7 @@ async fn a_takeover_keeps_the_clusters_policy_and_keys() {
 
 #[tokio::test(start_paused = true)]
 async fn guid2lid_seeds_an_empty_store_and_no_other() {
-    let mut cluster = Cluster::new();
+    let cluster = Cluster::new();
     let guid = cluster.guid("host-7");
     for lid in [500, 600] {
         let lids = [(guid.into(), LidRange::single(Lid(lid)))].into();
@@ -44,7 +44,7 @@ async fn guid2lid_seeds_an_empty_store_and_no_other() {
 
 #[tokio::test(start_paused = true)]
 async fn a_worker_on_another_fabric_leads_only_when_told_to() {
-    let mut home = Cluster::pair().await;
+    let home = Cluster::pair().await;
     home.crash("a").await;
     home.crash("b").await;
     let mut fabric = topology::load("tree-32").unwrap();
@@ -71,7 +71,7 @@ async fn a_worker_on_another_fabric_leads_only_when_told_to() {
 
 #[tokio::test(start_paused = true)]
 async fn a_switch_that_is_still_booting_is_not_taken_for_another_fabric() {
-    let mut cluster = Cluster::pair().await;
+    let cluster = Cluster::pair().await;
     cluster.crash("a").await;
     cluster.crash("b").await;
     let leaf = cluster.sim.node("leaf-0");

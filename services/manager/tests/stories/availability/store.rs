@@ -6,7 +6,7 @@ use tokio::time::sleep;
 use weft_manager::Role;
 use weft_store::{Change, Store};
 
-use crate::cluster::{Cluster, LEASE};
+use crate::harness::{Cluster, LEASE};
 
 #[tokio::test(start_paused = true)]
 async fn a_cluster_at_rest_writes_nothing_to_the_store() {
@@ -74,7 +74,8 @@ async fn an_old_snapshot_renumbers_no_running_host() {
             weft_manager::ChangeOptions { wait: true, force: true, ..Default::default() },
             cluster.guid("host-9"),
         );
-        let pinned = cluster.manager("a").change_policy(change, move |policy, _| {
+        let master = cluster.master();
+        let pinned = master.change_policy(change, move |policy, _| {
             policy.pinned_lids.insert(guid, weft_mad::Lid(900));
             Ok(())
         });
@@ -96,7 +97,8 @@ async fn an_old_snapshot_renumbers_no_running_host() {
 #[tokio::test(start_paused = true)]
 async fn a_wiped_store_is_filled_again_from_what_the_workers_know() {
     let cluster = Cluster::pair().await;
-    let keyed = cluster.manager("a").change_policy(Default::default(), |policy, _| {
+    let master = cluster.master();
+    let keyed = master.change_policy(Default::default(), |policy, _| {
         (policy.keys.m_key, policy.keys.m_key_protection) = (weft_mad::MKey(77), 2);
         Ok(())
     });

@@ -1,59 +1,51 @@
-//! A worker, a simulated fabric, and the checks that every test ends with.
+//! For stories about the master and its fabric: starting one worker, and the checks that such a story ends with.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
 use weft_fabric::{Fabric, LidRange, Policy, PortId, PortKey, topology};
 use weft_mad::PortGuid;
 use weft_manager::report::{Problem, ProblemKind};
-use weft_manager::{
-    ChangeOptions, Compute, Config, LocalPeers, Manager, OperationError, Outcome, Parts, Timing,
-};
+use weft_manager::{ChangeOptions, Config, OperationError, Outcome};
 use weft_sim::{Counts, Options, Refusal, Simulator};
-use weft_store::MemoryStore;
 
+use super::{Cluster, config};
+
+/// The name of a lone worker.
+pub const WORKER: &str = "worker";
 /// Longer than the period of the light sweep.
 pub const ROUND: Duration = Duration::from_secs(11);
 /// Enough for a trap to be handled, and too short for a light sweep to help.
 pub const MOMENT: Duration = Duration::from_millis(150);
 
-pub struct Rig {
-    pub sim: Simulator,
-    pub store: MemoryStore,
-    pub manager: Manager,
-}
-
-impl Rig {
-    /// Brought up and checked.
+impl Cluster {
+    /// One worker, with the fabric brought up and checked.
     pub async fn up(spec: &str) -> Self {
         Self::up_on(topology::load(spec).unwrap(), Policy::default()).await
     }
 
     pub async fn up_on(fabric: Fabric, policy: Policy) -> Self {
-        let rig = Self::start(Simulator::start(fabric, Options::default()), MemoryStore::new(), policy).await;
-        rig.rest().await;
-        rig.check();
-        rig
+        let cluster = Self::alone(Simulator::start(fabric, Options::default()), policy).await;
+        cluster.rest().await;
+        cluster.check();
+        cluster
     }
 
-    pub async fn start(sim: Simulator, store: MemoryStore, policy: Policy) -> Self {
-        let _ = tracing_subscriber::fmt().with_test_writer().without_time().try_init();
-        let timing = Timing { compute: Compute::Inline, ..Timing::default() };
-        let config = Config { timing, policy, ..Config::named("worker") };
-        let ports = Arc::new(sim.source(sim.local()));
-        let parts = Parts { store: Arc::new(store.client()), ports, peers: Arc::new(LocalPeers::default()) };
-        Self { manager: Manager::start(config, parts).await.unwrap(), sim, store }
+    /// One worker that has just started, on the port that the topology names.
+    pub async fn alone(sim: Simulator, policy: Policy) -> Self {
+        let mut cluster = Self::on(sim);
+        cluster.latency = Duration::ZERO;
+        cluster.start_on(Config { policy, ..config(WORKER) }, cluster.sim.local()).await;
+        cluster
     }
 
-    pub async fn restart(self) -> Self {
-        let Self { sim, store, manager } = self;
-        drop(manager);
+    /// Crashes the lone worker, starts it again, and waits for rest.
+    pub async fn restart(&self) {
+        self.crash(WORKER).await;
         sleep(MOMENT).await;
-        let rig = Self::start(sim, store, Policy::default()).await;
-        rig.rest().await;
-        rig
+        self.start_on(config(WORKER), self.sim.local()).await;
+        self.rest().await;
     }
 
     /// Waits for a whole round without a write.
@@ -61,11 +53,11 @@ impl Rig {
         for _ in 0..100 {
             let sets = self.sim.counts().sets;
             sleep(ROUND).await;
-            if self.manager.status().serving && self.sim.counts().sets == sets {
+            if self.master().status().serving && self.sim.counts().sets == sets {
                 return;
             }
         }
-        panic!("the manager never rests: {:#?}", self.manager.snapshot().report);
+        panic!("the manager never rests: {:#?}", self.master().snapshot().report);
     }
 
     /// Does something just after a light sweep, and returns the SMPs of the moment that follows.
@@ -84,8 +76,9 @@ impl Rig {
     /// The fabric is up, the model is the truth, and no port was sent what real ones refuse.
     #[track_caller]
     pub fn check(&self) {
-        self.sim.verify().unwrap();
-        let (snapshot, truth) = (self.manager.snapshot(), self.sim.fabric());
+        let (snapshot, truth) =
+            (self.master().snapshot(), self.sim.fabric_from(self.port_of(&self.master().status())));
+        weft_sim::check::all(&truth).unwrap();
         let model = snapshot.subnet.fabric();
         assert_eq!(cables(model), cables(&truth));
         assert_eq!(lids(model), lids(&truth));
@@ -107,7 +100,7 @@ impl Rig {
     }
 
     pub fn problems(&self, kind: ProblemKind) -> Vec<Problem> {
-        self.manager
+        self.master()
             .snapshot()
             .report
             .problems
@@ -143,7 +136,7 @@ impl Rig {
             edit(policy);
             Ok(())
         };
-        self.manager.change_policy(change, edit).await
+        self.master().change_policy(change, edit).await
     }
 }
 

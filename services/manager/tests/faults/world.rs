@@ -10,12 +10,13 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use weft_fabric::{NodeId, Policy, PortId, topology};
 use weft_mad::{Lmc, MKey};
-use weft_manager::{Compute, Config, Manager, Parts, Role};
+use weft_manager::{Config, Manager, Parts, Role};
 use weft_port::{Agent, Clock, MadPort, PortError, PortSource};
 use weft_sim::{Options, Simulator};
 use weft_store::MemoryStore;
 
 use crate::Sabotage;
+use crate::harness::{self, Cluster};
 use crate::ledger::Ledger;
 use crate::schedule::Random;
 use crate::seams::{Brake, Network, Seam};
@@ -23,9 +24,8 @@ use crate::seams::{Brake, Network, Seam};
 const SHAPES: [&str; 7] =
     ["tree-8", "tree-18", "tree3-16", "torus-3x2", "torus-5x1", "dragonfly-6", "irregular-32"];
 
-pub struct Cluster {
-    pub sim: Simulator,
-    pub store: MemoryStore,
+pub struct World {
+    cluster: Cluster,
     pub ledger: Arc<Mutex<Ledger>>,
     pub seats: Vec<Seat>,
     pub hosts: Vec<PortId>,
@@ -33,6 +33,14 @@ pub struct Cluster {
     pub silent: Mutex<BTreeSet<NodeId>>,
     network: Arc<Network>,
     sabotage: Sabotage,
+}
+
+impl std::ops::Deref for World {
+    type Target = Cluster;
+
+    fn deref(&self) -> &Cluster {
+        &self.cluster
+    }
 }
 
 /// The place of one worker, which outlasts its crashes.
@@ -62,7 +70,7 @@ impl PortSource for Supervised {
     }
 }
 
-impl Cluster {
+impl World {
     pub fn new(random: &mut Random, sabotage: Sabotage) -> Self {
         let spec = *SHAPES.choose(random).unwrap();
         let mut fabric = topology::load(spec).unwrap();
@@ -80,7 +88,9 @@ impl Cluster {
             link_events: random.random(),
             ..Options::default()
         };
-        let (sim, store) = (Simulator::start(fabric, options), MemoryStore::new());
+        let cluster = Cluster::on(Simulator::start(fabric, options));
+        cluster.tolerate_idle_gates();
+        let (sim, store) = (&cluster.sim, &cluster.store);
 
         let mut policy = Policy { lmc: Lmc(random.random_bool(0.2).into()), ..Policy::default() };
         if random.random_bool(0.2) {
@@ -93,20 +103,20 @@ impl Cluster {
             let port = shared.as_ref().map_or(own, |agent| agent.port);
             let fresh = || Arc::new(Supervised { sim: sim.clone(), port, agent: Mutex::default() });
             let agent = shared.or_else(|| random.random_bool(0.3).then(fresh));
-            let mut config = Config { policy: policy.clone(), ..Config::named(&format!("worker-{index}")) };
-            config.timing.compute = Compute::Inline;
+            let mut config = Config { policy: policy.clone(), ..harness::config(&format!("worker-{index}")) };
             config.limits.outstanding = *[4, 32].choose(random).unwrap();
             let store = store.client();
             store.set_latency(Duration::from_millis(*[0, 2, 40].choose(random).unwrap()));
             tracing::info!("{} on {}, agent: {}", config.name, sim.layout().describe(port), agent.is_some());
             seats.push(Seat { port, store, agent, running: Mutex::default(), config });
         }
-        let ledger = Ledger::watch(&sim, &store);
-        Self { sim, store, ledger, seats, hosts, silent: Mutex::default(), network: Arc::default(), sabotage }
+        let ledger = Ledger::watch(sim, store);
+        let network = Arc::new(Network { peers: cluster.peers.clone(), brakes: Mutex::default() });
+        Self { cluster, ledger, seats, hosts, silent: Mutex::default(), network, sabotage }
     }
 
     /// Does nothing if the worker runs already.
-    pub async fn start(&self, seat: &Seat) {
+    pub async fn fill(&self, seat: &Seat) {
         if seat.running.lock().is_some() {
             return;
         }
@@ -115,23 +125,22 @@ impl Cluster {
             Some(agent) => agent.clone(),
             None => Arc::new(self.sim.source(seat.port)),
         };
-        let parts = Parts {
-            store: Arc::new(Seam { inner: seat.store.clone(), brake: brake.clone(), sabotage }),
-            ports: Arc::new(Seam { inner: ports, brake: brake.clone(), sabotage }),
+        let wrap = |parts: Parts| Parts {
+            store: Arc::new(Seam { inner: parts.store, brake: brake.clone(), sabotage }),
+            ports: Arc::new(Seam { inner: parts.ports, brake: brake.clone(), sabotage }),
             peers: Arc::new(Seam { inner: self.network.clone(), brake: brake.clone(), sabotage }),
         };
-        let manager =
-            Manager::start(seat.config.clone(), parts).await.expect("a port that nobody else holds");
-        self.network.peers.add(&manager);
+        self.launch(seat.config.clone(), seat.store.clone(), vec![ports], wrap).await;
         self.network.brakes.lock().insert(seat.config.address.clone(), brake.clone());
-        *seat.running.lock() = Some((manager, brake));
+        *seat.running.lock() = Some((self.manager(seat.name()), brake));
     }
 
     /// Ends the process of a worker that is stopped or has shut down.
-    pub async fn remove(&self, seat: &Seat) {
+    pub async fn vacate(&self, seat: &Seat) {
         let Some((manager, brake)) = seat.running.lock().take() else { return };
         self.network.brakes.lock().remove(&seat.config.address);
         drop(manager);
+        self.crash(seat.name()).await;
         // Its callers see that it is gone, and let go of it too.
         tokio::time::sleep(crate::users::CALLER_POLL * 2).await;
         brake.discard();

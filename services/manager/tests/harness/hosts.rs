@@ -1,0 +1,39 @@
+//! What hosts ask of the SA.
+
+use weft_mad::sa::{JoinState, MemberRecord, PathRecord, Query, SaHeader};
+use weft_mad::{Gid, Header, Layout, Method, PKey, SubnetPrefix};
+
+use super::Cluster;
+
+pub const BROADCAST: Gid = Gid(0xFF12_401B_FFFF_0000_0000_0000_FFFF_FFFF);
+
+impl Cluster {
+    pub fn gid(&self, host: &str) -> Gid {
+        Gid::new(SubnetPrefix::LINK_LOCAL, self.guid(host))
+    }
+
+    /// Whether the SA tells `host` its path to host-1.
+    pub async fn resolves(&self, host: &str) -> bool {
+        let path = PathRecord::default().with_sgid(self.gid(host)).with_dgid(self.gid("host-1"));
+        let query = Query::new(path, &[PathRecord::SGID, PathRecord::DGID]);
+        self.ask(host, SaHeader::new::<PathRecord>(Method::GET, query.mask).single(&path)).await
+    }
+
+    /// Whether `host` could join the broadcast group.
+    pub async fn join(&self, host: &str) -> bool {
+        let member = MemberRecord::default()
+            .with_mgid(BROADCAST)
+            .with_port_gid(self.gid(host))
+            .with_pkey(PKey::DEFAULT.full())
+            .with_join_state(JoinState(1));
+        let fields =
+            [MemberRecord::MGID, MemberRecord::PORT_GID, MemberRecord::PKEY, MemberRecord::JOIN_STATE];
+        let query = Query::new(member, &fields);
+        self.ask(host, SaHeader::new::<MemberRecord>(Method::SET, query.mask).single(&member)).await
+    }
+
+    async fn ask(&self, host: &str, request: Vec<u8>) -> bool {
+        let answer = self.sim.host(self.sim.port(host)).ask(request).await;
+        answer.is_ok_and(|answer| Header::decode(&answer).unwrap().status() == weft_mad::Status::SUCCESS)
+    }
+}
