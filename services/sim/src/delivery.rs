@@ -97,6 +97,10 @@ impl State {
             return None;
         }
         let (header, end) = (packet.header()?, self.live.end_port_of(port));
+        if self.is_for_driver(end, header) {
+            self.hand_to_driver(end, packet, header);
+            return None;
+        }
         let method = header.method();
         let is_query = method == Method::GET || method == Method::SET;
         let taker = if method == Method::TRAP_REPRESS {

@@ -11,7 +11,9 @@
 mod adapter;
 pub mod check;
 mod controls;
+mod datagram;
 mod delivery;
+mod driver;
 mod fault;
 mod host;
 mod link;
@@ -33,6 +35,8 @@ use tokio::time::Instant;
 use weft_fabric::Fabric;
 
 pub use self::adapter::SimulatedAdapter;
+pub use self::datagram::{Datagram, Received};
+pub use self::driver::{Driver, DriverEvent, QueuePair, Signal};
 pub use self::fault::{Fault, FaultId, Reaction};
 pub use self::host::Host;
 pub use self::member::Member;
@@ -104,6 +108,7 @@ impl Simulator {
         let mut state = self.0.state.lock();
         state.now = state.now.max(Instant::now());
         let result = change(&mut state);
+        state.signal_changes();
         if std::mem::take(&mut state.is_asleep) {
             self.0.wake.notify_one();
         }

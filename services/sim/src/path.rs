@@ -65,7 +65,7 @@ pub fn by_lid(fabric: &Fabric, from: PortId, lid: Lid, key: Option<PKey>) -> Res
     Err(Dropped::Undeliverable)
 }
 
-fn passes(fabric: &Fabric, id: PortId, key: PKey, inbound: bool) -> Result<(), Dropped> {
+pub fn passes(fabric: &Fabric, id: PortId, key: PKey, inbound: bool) -> Result<(), Dropped> {
     let port = fabric.port(id);
     let info = port.info.filter(|info| info.state() == PortState::ACTIVE).ok_or(Dropped::Undeliverable)?;
     // On the way in, a limited member may not pose as a full one.

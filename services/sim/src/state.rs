@@ -11,6 +11,7 @@ use weft_fabric::{Fabric, NodeId, PortId};
 use weft_mad::{Class, LinearBlock, Notice, PortNumber, SlToVlTable, Speed, Width};
 use weft_port::{Delivery, Failure, Packet, Sink};
 
+use crate::driver::Attachment;
 use crate::{Counts, Fault, Options, Refusal, Write, link};
 
 /// Tokio's timers tick in milliseconds, and hops take far less. So the simulator keeps a clock of its own, and
@@ -95,6 +96,7 @@ pub struct State {
     pub rejoins: BTreeMap<PortId, watch::Sender<()>>,
     pub clients: BTreeMap<ClientId, Client>,
     pub last_client: ClientId,
+    pub drivers: BTreeMap<PortId, Attachment>,
     pub unrepressed: BTreeMap<(PortId, u64), Notice>,
     pub last_trap: u64,
     pub counts: Counts,
@@ -127,6 +129,7 @@ impl State {
             rejoins: BTreeMap::new(),
             clients: BTreeMap::new(),
             last_client: 0,
+            drivers: BTreeMap::new(),
             unrepressed: BTreeMap::new(),
             last_trap: 0,
             counts: Counts::default(),
@@ -188,6 +191,7 @@ impl State {
                 None
             }
         };
+        self.signal_changes();
         match delivery.and_then(|(id, delivery)| Some((self.clients.get_mut(&id)?, delivery))) {
             Some((Client { frozen: Some(held), .. }, delivery)) => held.push_back(delivery),
             Some((Client { sink: Some(sink), .. }, delivery)) => {

@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use weft_fabric::{Fabric, PortId};
 use weft_mad::PortState;
 
+pub(crate) use self::multicast::forwards;
 pub use self::multicast::multicast_receivers;
 pub use self::unicast::{forwarding_loops, routes};
 

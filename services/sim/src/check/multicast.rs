@@ -32,7 +32,7 @@ pub fn multicast_receivers(
     Ok(receivers)
 }
 
-fn forwards(node: &Node, group: Lid, exit: PortNumber) -> bool {
+pub fn forwards(node: &Node, group: Lid, exit: PortNumber) -> bool {
     let (Some(switch), Some(index)) = (&node.switch, group.index().checked_sub(Lid::FIRST_MULTICAST.index()))
     else {
         return false;

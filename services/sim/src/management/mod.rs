@@ -55,6 +55,9 @@ impl State {
             Err(Refused(Status::BAD_VERSION, "both versions are 1"))
         };
         if let Some(data) = set {
+            if is_heeded && result.is_ok() {
+                self.note_set(port, attribute, data);
+            }
             let adapter = (header.transaction() >> 32) as u32;
             let write = Write { at: self.now, adapter, port, attribute, modifier, data };
             self.observers.iter_mut().for_each(|observer| observer(&self.live, &write));

@@ -1,6 +1,7 @@
 //! The simulator must refuse, lose and deliver as a real fabric does, or tests that pass on it show nothing.
 
 mod checks;
+mod datagrams;
 mod delivery;
 mod faults;
 mod keys;
