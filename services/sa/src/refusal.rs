@@ -14,6 +14,8 @@ pub enum Reason {
     SmallMtu { link: Mtu, group: Mtu },
     #[error("the port is not in the group's partition, {0}")]
     OutsidePartition(PKey),
+    #[error("the port's P_Key table could not be read; see `weft health`")]
+    UnreadKeys,
     #[error("it asks for {parameter} {asked:#x}, group has {held:#x}")]
     Differs { parameter: &'static str, asked: u32, held: u32 },
     #[error("it asks for {parameter} {wish}, and {held} is what there is")]

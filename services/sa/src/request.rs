@@ -79,9 +79,9 @@ impl Request {
     }
 
     /// `None` where the request gets no answer: its key is wrong, or its port is not known yet, and will ask
-    /// again.
+    /// again. A port whose P_Key table could not be read is answered as one that is in no partition.
     pub(crate) fn requester<'a>(&self, directory: &'a Directory) -> Option<Requester<'a>> {
-        let port = directory.by_lid(self.address.lid).filter(|port| port.keys.is_known())?;
+        let port = directory.by_lid(self.address.lid)?;
         let is_trusted = self.header.sm_key() != SmKey::NONE;
         let is_wrong = is_trusted && Some(self.header.sm_key()) != directory.policy().keys.sa_key;
         (!is_wrong).then_some(Requester { port, is_trusted })

@@ -211,9 +211,6 @@ impl<'a> Finder<'a> {
     /// The fields that do not depend on the LIDs; `None` where partitions forbid any path.
     fn shared_by_all(&self, source: &EndPort, destination: &EndPort) -> Option<PathRecord> {
         let query = &self.query;
-        if !source.keys.is_known() || !destination.keys.is_known() {
-            self.is_too_early.set(true);
-        }
         if !self.requester.sees(source) || !self.requester.sees(destination) {
             return None;
         }

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use weft_mad::PKey;
 
-/// The keys in a port's table, by partition, with a full one before a limited one. `None`: not read yet.
+/// The keys in a port's table, by partition, with a full one before a limited one. `None`: it could not
+/// be read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Keys(pub(super) Option<Arc<[PKey]>>);
 

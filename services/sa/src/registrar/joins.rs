@@ -50,6 +50,9 @@ impl Registrar {
     fn plan_join(&mut self, asked: &Asked, requester: Requester<'_>) -> Result<(Group, Member), Reason> {
         let directory = Arc::clone(&self.directory);
         let (port, wishes) = (joining_port(&directory, asked, requester)?, Wishes::try_from(asked)?);
+        if !port.keys.is_known() {
+            return Err(Reason::UnreadKeys);
+        }
         let group = match self.registry().group(asked.record.mgid()) {
             Some(group) => *group,
             None => Group { creator: Some(requester.port.guid), ..self.plan_group(asked, &wishes, port)? },

@@ -4,7 +4,7 @@ use weft_mad::sa::{
     JoinState, LinkRecord, MemberRecord, NodeRecord, PKeyRecord, PathRecord, PortInfoRecord, Query, SaHeader,
 };
 use weft_mad::{AttributeId, Gid, Layout, Lid, MKey, Method, PKey, PortInfo, SmKey, Status};
-use weft_sa::Answer;
+use weft_sa::{Answer, Reason};
 
 use crate::fixture::requests::*;
 use crate::fixture::{Host, Sa, sorted, subnet};
@@ -100,6 +100,19 @@ fn a_wrong_key_and_an_unknown_port_get_no_answer() {
         let join = broadcast_join(host, 0xFFFF);
         assert_eq!(sa.answer(asker, Method::SET, join.mask, &join.record), Answer::Silence);
     }
+}
+
+#[test]
+fn a_port_whose_keys_could_not_be_read_gets_a_status_and_sees_only_itself() {
+    let (mut sa, [manager, unread, ..]) = tenants();
+    sa.change(|fabric, _| fabric.port_mut(unread.id).pkeys = None);
+    assert_eq!(Vec::from_iter(sa.all::<NodeRecord>(unread).iter().map(NodeRecord::lid)), [unread.lid]);
+    assert_eq!(sa.all::<MemberRecord>(unread), []);
+    for (from, to) in [(unread, manager), (manager, unread)] {
+        assert_eq!(sa.get(from, ipoib_path(from, to, 0xFFFF)), Err(Status::NO_RECORDS));
+    }
+    assert_eq!(sa.set(unread, broadcast_join(unread, 0xFFFF)), Err(Status::INVALID_REQUEST));
+    assert_eq!(sa.registrar.take_effects().refusals[0].reason, Reason::UnreadKeys);
 }
 
 #[test]
