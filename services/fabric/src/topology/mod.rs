@@ -4,6 +4,7 @@ mod builder;
 pub mod export;
 pub mod generate;
 mod hardware;
+mod limits;
 mod line;
 mod read;
 #[cfg(test)]
@@ -19,18 +20,18 @@ pub use self::read::parse;
 use crate::text::{self, FileError, TextError};
 use crate::{Fabric, NodeId, PortId};
 
-/// A dump of a subnet that uses every LID is under half of this.
-const FILE_LIMIT_MEBIBYTES: u64 = 128;
-
 /// Reads the file `spec` if there is one, and otherwise runs the generator that it names, such as `tree-648`.
 pub fn load(spec: &str) -> Result<Fabric, FileError> {
     let path = Path::new(spec);
     if path.try_exists().unwrap_or(true) {
-        return text::parse_file(path, FILE_LIMIT_MEBIBYTES, parse);
+        return text::parse_file(path, limits::FILE_MEBIBYTES, parse);
     }
     let unknown =
         || Err(format!("there is no such file; give a topology file, or one of {}", generate::FORMS));
-    generate::from_spec(spec).unwrap_or_else(unknown).map_err(|cause| TextError::whole(cause).in_file(path))
+    let generated = generate::from_spec(spec).unwrap_or_else(unknown);
+    generated
+        .and_then(|fabric| limits::check_depth(&fabric).map(|()| fabric))
+        .map_err(|cause| TextError::whole(cause).in_file(path))
 }
 
 /// The node with the lowest GUID among those that have exactly this description.

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use weft_mad::{Lid, Lmc, NodeDescription, NodeGuid, NodeType, PortGuid, PortNumber, printable};
 
 use super::hardware::{self, Hardware};
+use super::limits::{self, Census};
 use super::line::{self, CableLine, Line, NodeLine};
 use crate::text::TextError;
 use crate::{Fabric, NodeId, PortId};
@@ -35,6 +36,7 @@ struct Reader<'a> {
     fabric: Fabric,
     origin: Option<PortGuid>,
     preamble: Preamble,
+    census: Census,
     /// As in ibsim, a node without a GUID follows the last of its kind: switches, then the others.
     next_guids: [Option<u64>; 2],
     names: FxHashMap<&'a str, NodeId>,
@@ -62,6 +64,7 @@ impl<'a> Reader<'a> {
             Line::Cable(cable) => {
                 let node =
                     current.ok_or("this cable comes before any node; restore the start of the file")?;
+                self.census.add_cable_end()?;
                 self.cables.push((number, node, cable));
             }
             Line::Damaged(form) if current.is_some() || self.preamble.guid.is_some() => {
@@ -83,6 +86,7 @@ impl<'a> Reader<'a> {
             format!("a node has 1 to 254 ports, not {}; correct the count", line.port_count)
         })?;
         let is_switch = line.kind == NodeType::SWITCH;
+        self.census.add_node(is_switch, port_count)?;
         let next = &mut self.next_guids[usize::from(!is_switch)];
         let counted = NodeGuid(next.unwrap_or(if is_switch { 0x20_0000 } else { 0x10_0000 }));
         let guid = self.preamble.guid.take().or_else(|| guid_in_name(line.name)).unwrap_or(counted);
@@ -149,7 +153,8 @@ impl<'a> Reader<'a> {
     fn finish(mut self) -> Result<Fabric, TextError> {
         if self.lines.is_empty() {
             return Err(TextError::whole(
-                "describes no nodes; give the output of ibnetdiscover, or an ibsim file",
+                "describes no nodes; give an ibsim file, or the output of ibnetdiscover without -p, -l or another \
+                 flag that makes a list of it",
             ));
         }
         let mut ports = FxHashMap::<PortId, Hardware>::default();
@@ -161,6 +166,7 @@ impl<'a> Reader<'a> {
             }
         }
         let Self { mut fabric, origin, addresses, lines, .. } = self;
+        limits::check_depth(&fabric).map_err(TextError::whole)?;
         let named = fabric.end_ports().find(|(_, port)| port.guid == origin).map(|(id, _)| id);
         fabric.local = named.or(Some(super::first_end_port(&fabric, NodeId(0))));
         hardware::equip(&mut fabric, |port| ports.get(&port).copied());

@@ -5,6 +5,7 @@ use weft_mad::{Lid, Lmc, NodeGuid, NodeType, PortGuid, Speed, VirtualLanes, Widt
 
 use super::*;
 use crate::model::Routes;
+use crate::{Policy, Subnet};
 
 const DUMP: &str = "#
 # Initiated from node 0000000000000b00 port 0000000000000b02
@@ -113,10 +114,79 @@ fn a_wrong_file_is_refused_with_its_line() {
         ("[1] \"a\"[1]\n".to_owned(), Some(1), "before any node"),
         ("include \"other\"\n".to_owned(), Some(1), "ibsim's include"),
         ("Default=0x7fff : ALL=full;\n".to_owned(), None, "no nodes"),
+        ("SW  2  3 0x0000000000003000 4x SDR   'leaf'\n".to_owned(), None, "without -p"),
     ];
     for (text, line, cause) in cases {
         let error = parse(&text).unwrap_err();
         assert!(error.line == line && error.cause.contains(cause), "{cause}: {error}");
+    }
+}
+
+#[test]
+fn a_file_past_a_limit_is_refused_at_the_line_that_passes_it() {
+    let nodes =
+        |kind: &str, count| (0..count).map(|number| format!("{kind} \"n{number}\"\n")).collect::<String>();
+    for (text, line, cause) in [
+        (nodes("Switch 1", 9000), 8193, "8192 switches"),
+        (nodes("Ca 1", 50_000), 49_152, "49151 nodes"),
+        (nodes("Ca 254", 5000), 4129, "1048576 ports"),
+    ] {
+        let error = parse(&text).unwrap_err();
+        assert!(error.line == Some(line) && error.cause.contains(cause), "{cause}: {error}");
+    }
+}
+
+#[test]
+fn a_fabric_too_deep_for_any_manager_is_refused() {
+    let chain = |count| {
+        let links = (1..count).map(|number| format!("Switch 2 \"s{number}\"\n[1] \"s{}\"[2]\n", number - 1));
+        parse(&links.fold("Switch 2 \"s0\"\n".to_owned(), |text, link| text + &link))
+    };
+    assert_eq!(chain(127).unwrap().node_count(), 127);
+    assert!(chain(128).unwrap_err().cause.starts_with("\"s0\" and \"s127\" are 127 cables apart"));
+    assert!(load("torus-300x1").unwrap_err().error.cause.contains("cables apart"));
+}
+
+#[test]
+fn the_planes_of_one_adapter_may_share_a_port_guid() {
+    let fabric = parse("Switch 2 \"s\"\nCa 2 \"a\"\n[1](b01) \"s\"[1]\n[2](b01) \"s\"[2]\n").unwrap();
+    assert_eq!(fabric.end_ports().filter(|(_, port)| port.guid == Some(PortGuid(0xB01))).count(), 2);
+}
+
+#[test]
+fn every_export_uses_the_node_name_map() {
+    let fabric = parse(&DUMP.replace("alpha mlx5_0", "MT4123 ConnectX6 Mellanox Technologies")).unwrap();
+    let names = [(NodeGuid(0xB00), "gpu07 mlx5_0".to_owned()), (NodeGuid(0xA00), "é".repeat(40))];
+    let policy = Policy { node_names: names.into(), ..Policy::default() };
+    let subnet = Subnet::new(fabric, policy.into(), Vec::new());
+    let copy = parse(&export::ibnetdiscover(&subnet)).unwrap();
+    assert_eq!(named(&copy, "gpu07 mlx5_0"), copy.find(NodeGuid(0xB00)));
+    assert_eq!(named(&copy, &"é".repeat(32)), copy.find(NodeGuid(0xA00)));
+    assert!(export::graphviz(&subnet).contains("label=\"gpu07 mlx5_0\""));
+    assert!(export::slurm(&subnet).contains(" Nodes=gpu07\n"));
+}
+
+#[test]
+fn slurm_is_told_of_every_node_that_it_does_not_get() {
+    let mut builder = Builder::new();
+    let [leaf, spare] = ["leaf", "spare"].map(|name| builder.switch(name, 4));
+    let [good, booting, lone] =
+        ["good mlx5_0", "localhost HCA-1", "lone"].map(|name| builder.adapter(name, 1));
+    let router = builder.router("gateway", 1);
+    for node in [good, booting, router] {
+        builder.cable(leaf, node);
+    }
+    let fabric = builder.finish();
+    let text = export::slurm(&fabric);
+    assert_eq!(text.matches("# Left out").count(), 4, "{text}");
+    for (id, reason) in
+        [(spare, "no named host"), (booting, "node-name map"), (lone, "no switch"), (router, "no host")]
+    {
+        let start = format!("# Left out: {}", fabric.node(id).guid());
+        assert!(
+            text.lines().any(|line| line.starts_with(&start) && line.ends_with(reason)),
+            "{reason}: {text}"
+        );
     }
 }
 
