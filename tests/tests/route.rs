@@ -58,7 +58,8 @@ fn two_adapters_back_to_back_reach_each_other() {
     builder.cable(one, other);
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, topology::export::ibnetdiscover(&builder.finish())).unwrap();
-    assert_eq!(report(file.path().to_str().unwrap(), &[])["unreachable"], json!([]));
+    let report = report(file.path().to_str().unwrap(), &[]);
+    assert_eq!((&report["hosts"], &report["unreachable"]), (&json!(2), &json!([])));
 }
 
 #[test]

@@ -34,6 +34,15 @@ pub struct FileError {
     pub error: TextError,
 }
 
+/// Refuses a name or path that was not saved as UTF-8. Such bytes do no harm in a comment, so `parse_file` lets
+/// them through as replacement characters.
+pub fn legible(text: &str) -> Result<&str, String> {
+    if text.contains(char::REPLACEMENT_CHARACTER) {
+        return Err("this line has a letter that is not UTF-8; save the file as UTF-8".to_owned());
+    }
+    Ok(text)
+}
+
 /// Reads a file of at most `limit_mebibytes`, and hands its text to `parse`.
 pub fn parse_file<T>(
     path: &Path,

@@ -6,7 +6,7 @@ use std::path::Path;
 use weft_mad::NodeGuid;
 
 use super::words::{content_lines, guid, is_blank, lines};
-use crate::text::{FileError, TextError, parse_file};
+use crate::text::{FileError, TextError, legible, parse_file};
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -41,17 +41,22 @@ fn named(content: &str) -> Result<(NodeGuid, &str), String> {
     if !(1..=MAX_NAME_BYTES).contains(&name.trim().len()) {
         return Err(format!("{guid} needs a name of 1 to {MAX_NAME_BYTES} bytes after it, in double quotes"));
     }
-    Ok((guid, name.trim()))
+    Ok((guid, legible(name.trim())?))
 }
 
 /// OpenSM reads the first word of each line, so the rest often holds the switch's name.
 pub fn parse_roots(text: &str) -> Result<BTreeSet<NodeGuid>, TextError> {
-    content_lines(text)
-        .map(|(line, content)| {
-            let first = content.split(is_blank).next().unwrap_or_default();
-            guid(first).map(NodeGuid).map_err(|cause| TextError::at(line, cause))
-        })
-        .collect()
+    let roots = content_lines(text).map(|(line, content)| {
+        let first = content.split(is_blank).next().unwrap_or_default();
+        guid(first).map(NodeGuid).map_err(|cause| TextError::at(line, cause))
+    });
+    let roots = roots.collect::<Result<BTreeSet<_>, _>>()?;
+    if roots.is_empty() {
+        return Err(TextError::whole(
+            "holds no GUID; list the root switches, or give no root file, so that Weft finds them",
+        ));
+    }
+    Ok(roots)
 }
 
 #[cfg(test)]
@@ -66,8 +71,15 @@ mod tests {
     }
 
     #[test]
+    fn a_root_file_with_no_guid_does_not_pass_for_no_file() {
+        for text in ["", "# the spines\n"] {
+            assert!(parse_roots(text).unwrap_err().cause.starts_with("holds no GUID"));
+        }
+    }
+
+    #[test]
     fn a_bad_line_is_refused_by_number() {
-        for text in ["\n0x10 \"open", "\n0x10", "\nleaf 0x10"] {
+        for text in ["\n0x10 \"open", "\n0x10", "\nleaf 0x10", "# d\u{FFFD}p\n0x10 \"d\u{FFFD}p\""] {
             assert_eq!(parse_names(text).unwrap_err().line, Some(2), "{text}");
         }
         assert_eq!(parse_roots("0x10 spine-1\n0002100300001234").unwrap_err().line, Some(2));

@@ -36,6 +36,12 @@ pub(super) fn guid(text: &str) -> Result<u64, String> {
         .ok_or_else(|| format!("{} is not a GUID; write it like 0x0002c90300001234", quote(text)))
 }
 
+/// OpenSM knows each keyword in one spelling, so with another, the fabric is not what the file seems to say.
+/// Either reading could cut hosts off or let tenants meet. `fate` is what OpenSM does with the word.
+pub(super) fn miscased(word: &str, proper: &str, fate: &str) -> String {
+    format!("letter case counts, and OpenSM {fate}; write {proper} for {} if that is meant", quote(word))
+}
+
 /// Short enough for a message, whatever the file holds.
 pub fn quote(text: &str) -> String {
     let shown = &text[..text.floor_char_boundary(40)];

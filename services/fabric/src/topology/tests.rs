@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use proptest::prelude::*;
 use weft_mad::{Lid, Lmc, NodeGuid, NodeType, PortGuid, Speed, VirtualLanes, Width};
@@ -157,7 +157,7 @@ fn the_planes_of_one_adapter_may_share_a_port_guid() {
 fn every_export_uses_the_node_name_map() {
     let fabric = parse(&DUMP.replace("alpha mlx5_0", "MT4123 ConnectX6 Mellanox Technologies")).unwrap();
     let names = [(NodeGuid(0xB00), "gpu07 mlx5_0".to_owned()), (NodeGuid(0xA00), "é".repeat(40))];
-    let policy = Policy { node_names: names.into(), ..Policy::default() };
+    let policy = Policy { node_names: BTreeMap::from(names).into(), ..Policy::default() };
     let subnet = Subnet::new(fabric, policy.into(), Vec::new());
     let copy = parse(&export::ibnetdiscover(&subnet)).unwrap();
     assert_eq!(named(&copy, "gpu07 mlx5_0"), copy.find(NodeGuid(0xB00)));

@@ -8,7 +8,9 @@ use clap::{Arg, ArgAction, Command, ValueHint};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use weft_fabric::opensm::{nearest, quote};
-use weft_fabric::text::{FileError, TextError, parse_file};
+use weft_fabric::text::{FileError, TextError, legible, parse_file};
+
+const MAX_LIST_ITEMS: usize = 256;
 
 pub(super) struct Setting {
     pub key: String,
@@ -35,16 +37,16 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn read(&self) -> Result<Vec<Setting>, TextError> {
-        // Taken at its word, it would return every setting to its default, the M_Key and the LMC too.
-        if self.text.trim().is_empty() {
-            return Err(TextError::whole("is empty; check that it was saved whole"));
-        }
         let line = |offset: usize| 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         let table = DeTable::parse(self.text).map_err(|error| TextError {
             line: error.span().map(|span| line(span.start)),
             cause: format!("{}; write TOML, like: name = \"value\"", error.message()),
         })?;
         let mut entries: Vec<_> = table.get_ref().iter().collect();
+        // Taken at its word, it would return every setting to its default, the M_Key and the LMC too.
+        if entries.is_empty() {
+            return Err(TextError::whole("is empty of settings; check that it was saved whole"));
+        }
         entries.sort_by_key(|(key, _)| key.span().start);
         let mut settings = Vec::new();
         for (key, value) in entries {
@@ -83,6 +85,9 @@ impl Reader<'_> {
                 Vec::from_iter(on.then(|| format!("--{key}").into()))
             }
             (ArgAction::SetTrue, _) => return Err(format!("{key} is true or false, without quotes")),
+            (ArgAction::Append, DeValue::Array(items)) if items.len() > MAX_LIST_ITEMS => {
+                return Err(format!("{key} takes a list of {MAX_LIST_ITEMS} values at most"));
+            }
             (ArgAction::Append, DeValue::Array(items)) => {
                 items.iter().map(|item| self.argument(&key, own, item)).collect::<Result<_, _>>()?
             }
@@ -93,7 +98,10 @@ impl Reader<'_> {
 
     fn argument(&self, key: &str, flag: &Arg, value: &Spanned<DeValue>) -> Result<OsString, String> {
         let text = match value.get_ref() {
-            DeValue::String(text) => text.to_string(),
+            DeValue::String(text) if flag.get_value_delimiter() == Some(',') => {
+                Vec::from_iter(legible(text)?.split_terminator(',').map(str::trim)).join(",")
+            }
+            DeValue::String(text) => legible(text)?.to_owned(),
             DeValue::Array(_) => return Err(format!("{key} takes one value, not a list")),
             DeValue::Table(_) => {
                 return Err(format!("{key} takes a value, not a table; the file has no sections"));

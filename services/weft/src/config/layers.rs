@@ -116,6 +116,21 @@ mod tests {
     }
 
     #[test]
+    fn spaces_may_follow_the_commas_of_a_list() {
+        assert_eq!(
+            values("agent = 'http://a:1, http://b:1'", &["serve"], "agent").unwrap(),
+            ["http://a:1", "http://b:1"]
+        );
+    }
+
+    #[test]
+    fn a_file_of_comments_alone_is_refused() {
+        for text in ["", "# The settings of this cluster.\n"] {
+            assert!(values(text, &["apply"], "lmc").unwrap_err().to_string().contains("is empty"));
+        }
+    }
+
+    #[test]
     fn a_bad_file_is_refused_with_its_line_and_a_remedy() {
         for (text, cause) in [
             ("priorty = 3", "there is no setting \"priorty\"; did you mean priority?"),
@@ -126,6 +141,8 @@ mod tests {
             ("[qos]", "qos takes a value, not a table"),
             ("State_Dir = 'b'", "state-dir is set twice"),
             ("etcd = 'http://a:1'", "etcd and state-dir exclude each other"),
+            ("partitions = 'd\u{FFFD}p'", "this line has a letter that is not UTF-8"),
+            (&format!("routing = [{}]", "'auto',".repeat(257)), "routing takes a list of 256 values at most"),
             ("lmc 1", ""),
         ] {
             let error =

@@ -91,7 +91,7 @@ struct KeyArgs {
 #[command(next_help_heading = "Links (a time N is 4.096 µs × 2^N)")]
 struct LinkArgs {
     /// The speeds that links may train to, from SDR to XDR [default: any]
-    #[arg(long, value_name = "SPEED", value_delimiter = ',')]
+    #[arg(long, value_name = "SPEED", value_delimiter = ',', value_parser = speed)]
     link_speeds: Vec<Speed>,
     /// The widths that links may train to: 1x, 2x, 4x, 8x or 12x [default: any]
     #[arg(long, value_name = "WIDTH", value_delimiter = ',', value_parser = width)]
@@ -132,15 +132,18 @@ pub struct Configured {
     pub policy: Policy,
     /// The default where no opensm.conf is given.
     pub opensm: Conf,
+    /// What the partitions file asks for and will not get, with its place in the file.
+    pub remarks: Vec<String>,
 }
 
 impl Configured {
-    /// A line for each setting of opensm.conf under which the fabric would behave otherwise than it will.
+    /// A line for each setting in OpenSM's files under which the fabric would behave otherwise than it will.
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let unsupported =
             self.opensm.settings.iter().filter(|setting| setting.verdict == Verdict::Unsupported);
         unsupported
             .map(|setting| format!("opensm.conf: {} is not supported: {}", setting.key, setting.reason))
+            .chain(self.remarks.iter().cloned())
     }
 }
 
@@ -160,8 +163,13 @@ impl PolicyArgs {
             self.opensm_conf.as_deref().map(|path| conf::read(path, self.qos.is_on())).transpose()?;
         let mut policy = opensm.as_ref().map_or(base, |opensm| opensm.policy.clone());
         let opensm = opensm.unwrap_or_default();
+        self.qos.check()?;
+        policy.qos = self.qos.lay_over(policy.qos);
+        let mut remarks = Vec::new();
         if let Some(path) = self.partitions.as_ref().or(opensm.partitions.as_ref()) {
-            policy.file_partitions = Some(partitions::read(path)?.into());
+            let contents = partitions::read(path, policy.qos.is_some())?;
+            remarks.extend(contents.remarks.into_iter().map(|remark| remark.in_file(path).to_string()));
+            policy.file_partitions = Some(contents.partitions.into());
         }
         if let Some(path) = self.node_name_map.as_ref().or(opensm.node_name_map.as_ref()) {
             policy.node_names = nodes::read_names(path)?.into();
@@ -183,9 +191,8 @@ impl PolicyArgs {
         set(&mut policy.sm_service_level, self.sm_service_level);
         self.keys.lay_over(&mut policy)?;
         self.link.lay_over(&mut policy);
-        policy.qos = self.qos.lay_over(policy.qos);
         policy.validate()?;
-        Ok(Configured { policy, opensm })
+        Ok(Configured { policy, opensm, remarks })
     }
 }
 
@@ -234,6 +241,10 @@ fn read_key(path: &Path) -> Result<u64, FileError> {
         key.and_then(|key| number(&key))
             .ok_or_else(|| TextError::whole("is not a key; write 0x and up to 16 hexadecimal digits, alone"))
     })
+}
+
+fn speed(text: &str) -> Result<Speed, String> {
+    text.trim().parse()
 }
 
 fn width(text: &str) -> Result<Width, &'static str> {
@@ -285,6 +296,18 @@ mod tests {
         let qos = load(&[], "--vl-high-limit router=7 --vl-high-limit 3").unwrap().policy.qos.unwrap();
         assert_eq!(qos.tables().map(|tables| tables.high_limit), [3, 7, 3, 3]);
         assert_eq!(load(&[], "--sl-to-vl 0,1 --qos=false").unwrap().policy.qos, None);
+    }
+
+    #[test]
+    fn two_tables_for_the_same_ports_are_refused() {
+        let error = load(&[], "--sl-to-vl 0 --sl-to-vl 1").err().unwrap().to_string();
+        assert!(error.starts_with("sl-to-vl is given twice"), "{error}");
+    }
+
+    #[test]
+    fn what_a_partitions_file_will_not_get_is_a_warning() {
+        let configured = load(&[("p.conf", "\nguests=1: ALL_VCAS;")], "--partitions @/p.conf").unwrap();
+        assert!(configured.warnings().next().unwrap().contains("p.conf:2: ALL_VCAS"));
     }
 
     #[test]

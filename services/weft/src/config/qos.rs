@@ -1,5 +1,6 @@
 //! The flags for quality of service.
 
+use anyhow::ensure;
 use weft_fabric::opensm::conf::{arbitration, sl_to_vl};
 use weft_fabric::policy::{LaneTables, Qos};
 
@@ -60,6 +61,14 @@ impl QosArgs {
         self.qos.or((!has_no_table).then_some(true))
     }
 
+    /// Each value is a whole table, so `sl-to-vl = [0, 1, 2]` would quietly mean its last item alone.
+    pub(super) fn check(&self) -> anyhow::Result<()> {
+        once_each("sl-to-vl", &self.sl_to_vl, "0,1,2,3")?;
+        once_each("vl-arbitration-high", &self.vl_arbitration_high, "0:64,1:128")?;
+        once_each("vl-arbitration-low", &self.vl_arbitration_low, "0:64,1:128")?;
+        once_each("vl-high-limit", &self.vl_high_limit, "255")
+    }
+
     pub(super) fn lay_over(&self, base: Option<Qos>) -> Option<Qos> {
         let mut qos = self.is_on().unwrap_or(base.is_some()).then(|| base.unwrap_or_default())?;
         set(&mut qos, &self.sl_to_vl, |tables| &mut tables.sl_to_vl);
@@ -68,6 +77,15 @@ impl QosArgs {
         set(&mut qos, &self.vl_high_limit, |tables| &mut tables.high_limit);
         Some(qos)
     }
+}
+
+fn once_each<T>(flag: &str, values: &[Typed<T>], example: &str) -> anyhow::Result<()> {
+    let port_types = std::collections::BTreeSet::from_iter(values.iter().map(|typed| typed.port_type));
+    ensure!(
+        port_types.len() == values.len(),
+        "{flag} is given twice for the same ports; write it as one value, like \"{example}\""
+    );
+    Ok(())
 }
 
 /// A value for one type of port wins over one for all.

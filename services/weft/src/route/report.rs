@@ -83,10 +83,12 @@ impl Outcome {
         time: Duration,
     ) -> Self {
         let is_routed = |node: NodeId| routing.tables[node.index()].is_some();
-        let has_no_switch = intact.switches().next().is_none();
+        // Without a switch, each cable is a subnet of its own, with two hosts and no tables.
+        let pair = fabric.links().next().filter(|_| intact.switches().next().is_none());
         let is_reached = |id: PortId| {
             is_routed(id.node)
-                || fabric.port(id).peer.is_some_and(|peer| has_no_switch || is_routed(peer.node))
+                || fabric.port(id).peer.is_some_and(|peer| is_routed(peer.node))
+                || pair.is_some_and(|(one, other)| id == one || id == other)
         };
         let root = |&guid| {
             Some(Switch { guid, description: fabric.node(fabric.find(guid)?).description.to_string() })
@@ -102,14 +104,14 @@ impl Outcome {
             roots: routing.summary.roots.iter().filter_map(root).collect(),
             failures: routing.summary.failures.iter().map(ToString::to_string).collect(),
             switches: analysis.switches,
-            hosts: analysis.hosts,
+            hosts: pair.map_or(analysis.hosts, |_| 2),
             unreachable: fabric
                 .end_ports()
                 .filter(|&(id, _)| !is_reached(id))
                 .map(|(id, _)| Port::new(fabric, id))
                 .collect(),
             credit_loop: analysis.credit_loop,
-            hops: analysis.hops.clone(),
+            hops: pair.map_or_else(|| analysis.hops.clone(), |_| vec![2]),
             mean_link_paths: paths as f64 / analysis.links.len().max(1) as f64,
             busiest_link_paths: analysis.links.first().map_or(0, |link| link.paths),
             busiest_links: busiest.collect(),

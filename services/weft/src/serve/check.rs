@@ -21,7 +21,7 @@ pub struct Check {
     /// A guid2lid file of OpenSM's
     #[arg(long, value_name = "FILE")]
     guid2lid: Option<PathBuf>,
-    /// Fail if opensm.conf has a setting that is not supported
+    /// Fail if opensm.conf or the partitions file has a setting that is not supported
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -32,6 +32,10 @@ pub struct Check {
 struct Findings {
     /// Those of opensm.conf.
     settings: Vec<Setting>,
+    /// What the partitions file asks for and will not get.
+    remarks: Vec<String>,
+    #[serde(skip)]
+    has_qos: bool,
     /// From the default policy.
     differences: Vec<String>,
     /// Those of the file.
@@ -47,33 +51,28 @@ impl Check {
         let configured = self.policy.load()?;
         let lids = self.guid2lid.as_deref().map(guid2lid::read).transpose()?.unwrap_or_default();
         let mut policy = configured.policy;
+        let partitions = policy.file_partitions.take().unwrap_or_default();
         let findings = Findings {
             settings: configured.opensm.settings,
-            partitions: policy
-                .file_partitions
-                .take()
-                .unwrap_or_default()
-                .iter()
-                .map(|(&key, it)| (key, it.clone()))
-                .collect(),
+            remarks: configured.remarks,
+            has_qos: policy.qos.is_some(),
+            partitions: partitions.iter().map(|(&key, partition)| (key, partition.clone())).collect(),
             roots: std::mem::take(&mut policy.routing.roots),
             node_names: std::mem::take(&mut *policy.node_names),
             differences: Policy::default().differences(&policy),
             lids: lids.iter().map(|(owner, range)| (owner.port, (range.base, range.last()))).collect(),
         };
         global.show(&findings, Findings::describe)?;
-        if self.strict && findings.count(Verdict::Unsupported) > 0 {
-            bail!(
-                "opensm.conf has settings that are not supported; remove those that the fabric can do without"
-            );
+        if self.strict && !findings.is_all_supported() {
+            bail!("some settings are not supported; remove those that the fabric can do without");
         }
         Ok(())
     }
 }
 
 impl Findings {
-    fn count(&self, verdict: Verdict) -> usize {
-        self.settings.iter().filter(|setting| setting.verdict == verdict).count()
+    fn is_all_supported(&self) -> bool {
+        self.remarks.is_empty() && self.settings.iter().all(|setting| setting.verdict != Verdict::Unsupported)
     }
 
     /// What needs a decision comes last, where a terminal leaves it in view.
@@ -85,12 +84,16 @@ impl Findings {
                 .map(describe_setting)
                 .collect()
         };
-        let sections: [(&str, Vec<String>); 5] = [
+        let sections: [(&str, Vec<String>); 6] = [
             ("Irrelevant settings of opensm.conf", settings(Verdict::Irrelevant)),
             ("Applied settings of opensm.conf", settings(Verdict::Applied)),
             ("Policy that differs from the default", self.differences.clone()),
-            ("Partitions", self.partitions.iter().map(describe_partition).collect()),
+            (
+                "Partitions",
+                self.partitions.iter().map(|entry| describe_partition(entry, self.has_qos)).collect(),
+            ),
             ("Unsupported settings of opensm.conf", settings(Verdict::Unsupported)),
+            ("Unsupported in the partitions file", self.remarks.clone()),
         ];
         let mut text = String::new();
         for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
@@ -102,9 +105,11 @@ impl Findings {
         for (count, what) in [(self.roots.len(), "Root switches"), (self.node_names.len(), "Named nodes")] {
             text.extend((count > 0).then(|| format!("{what}: {count}\n\n")));
         }
-        text + match self.count(Verdict::Unsupported) {
-            0 => "The configuration is valid.",
-            _ => "The configuration is valid, but the fabric would lack what the unsupported settings give.",
+        text + match self.is_all_supported() {
+            true => "The configuration is valid.",
+            false => {
+                "The configuration is valid, but the fabric would lack what the unsupported settings give."
+            }
         }
     }
 }
@@ -114,12 +119,16 @@ fn describe_setting(Setting { line, key, reason, .. }: &Setting) -> String {
     format!("{place:<10} {key}{}{reason}", if reason.is_empty() { "" } else { ": " })
 }
 
-fn describe_partition((key, partition): (&PKey, &Partition)) -> String {
+fn describe_partition((key, partition): (&PKey, &Partition), has_qos: bool) -> String {
     let Partition { name, members, parameters, groups, .. } = partition;
     let mut parts = vec![format!("members listed: {}", members.len())];
     parts
         .extend(partition.ipoib.then(|| format!("IPoIB with MTU {} at {}", parameters.mtu, parameters.rate)));
-    parts.extend((parameters.service_level > 0).then(|| format!("SL {}", parameters.service_level)));
+    parts.extend(match parameters.service_level {
+        0 => None,
+        level if has_qos => Some(format!("SL {level}")),
+        level => Some(format!("SL 0 (its sl={level} counts only with --qos)")),
+    });
     parts.extend((!groups.is_empty()).then(|| format!("further groups: {}", groups.len())));
     format!("{key} {name:?}, {}", parts.join(", "))
 }

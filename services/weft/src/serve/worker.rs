@@ -11,6 +11,7 @@ use futures::TryFutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
+use weft_fabric::opensm::conf::MAX_OUTSTANDING;
 use weft_fabric::opensm::guid2lid;
 use weft_fabric::topology;
 use weft_manager::{Concern, Config, Manager, Parts, Role, Status};
@@ -54,7 +55,7 @@ pub struct Serve {
     #[arg(long, value_name = "FILE")]
     guid2lid: Option<PathBuf>,
     /// The most SMPs in flight; each node gets two at most [default: 4]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(MAX_OUTSTANDING)))]
     max_outstanding: Option<u16>,
     /// How long to wait for the answer to an SMP [default: 200ms]
     #[arg(long, value_name = "TIME", value_parser = duration_within("1ms", "1min"))]
@@ -138,7 +139,7 @@ impl Serve {
         served.map(drop)
     }
 
-    fn config(&self, Configured { policy, opensm }: &Configured) -> anyhow::Result<Config> {
+    fn config(&self, Configured { policy, opensm, .. }: &Configured) -> anyhow::Result<Config> {
         let node = self.node.clone().map_or_else(host_name, Ok)?;
         let mut config = Config::named(self.name.as_ref().unwrap_or(&node));
         config.node = node;

@@ -1,6 +1,7 @@
 //! OpenSM's opensm.conf. Each setting is applied, irrelevant or unsupported, and none is passed over.
 
 mod catalog;
+mod entry;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -10,14 +11,18 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
-use weft_mad::{PortGuid, PortInfo, VirtualLanes, Width};
+use weft_mad::{PortGuid, Width};
 
+use self::entry::Entry;
 pub use self::values::{arbitration, enforcement, sl_to_vl};
-use self::values::{boolean, numeric, positive};
-use super::words::{content_lines, is_blank, quote};
+use self::values::{boolean, duration, forced, forced_extended, lanes, numeric, positive};
+use super::words::quote;
 use crate::Policy;
 use crate::policy::{Enforcement, LaneTables, Qos};
 use crate::text::{FileError, TextError, parse_file};
+
+/// The most SMPs that a worker can be told to keep in flight.
+pub const MAX_OUTSTANDING: u16 = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conf {
@@ -28,6 +33,7 @@ pub struct Conf {
     pub node_name_map: Option<PathBuf>,
     pub port_guid: Option<PortGuid>,
     pub sweep_interval: Option<Duration>,
+    /// At most `MAX_OUTSTANDING`.
     pub max_outstanding: Option<u16>,
     pub smp_timeout: Option<Duration>,
     pub smp_retries: Option<u8>,
@@ -92,12 +98,12 @@ const APPLIED: &[(&str, Setter)] = setters!(|reader, value| {
     "force_link_speed" => reader.speeds[0] = forced(value, 15, 7)?,
     "force_link_speed_ext" => reader.speeds[1] = forced_extended(value)?,
     "force_link_speed_ext2" => reader.speeds[2] = forced(value, 7, 6)?,
-    "part_enforce" => reader.policy().enforcement = enforcement(value)?,
+    "part_enforce" => reader.policy().enforcement = values::part_enforce(value)?,
     "no_partition_enforcement" => reader.never_enforce = boolean(value)?,
     "allow_both_pkeys" => reader.policy().allow_both_pkeys = boolean(value)?,
     "consolidate_ipv6_snm_req" => reader.policy().share_solicited_node_mlids = boolean(value)?,
     "qos" => reader.policy().qos = reader.qos.unwrap_or(boolean(value)?).then(Qos::default),
-    "max_wire_smps" => reader.conf.max_outstanding = positive(value)?,
+    "max_wire_smps" => reader.conf.max_outstanding = Some(values::outstanding(value)?),
     "transaction_timeout" => reader.conf.smp_timeout = duration(value, Duration::from_millis(1))?,
     "transaction_retries" => reader.conf.smp_retries = Some(numeric(value)?),
     "sweep_interval" => reader.conf.sweep_interval = duration(value, Duration::from_secs(1))?,
@@ -127,10 +133,7 @@ pub fn parse(
     directory: &Path,
     exists: &dyn Fn(&Path) -> bool,
 ) -> Result<Conf, TextError> {
-    let mut entries = content_lines(text).map(Entry::new).collect::<Result<Vec<_>, _>>()?;
-    if entries.is_empty() {
-        return Err(TextError::whole("holds no settings; check that it is the right file"));
-    }
+    let mut entries = Entry::all(text)?;
     for (key, file) in IMPLIED_FILES {
         if entries.iter().all(|entry| entry.key != key) && exists(&directory.join(file)) {
             entries.push(Entry { line: None, key: key.to_owned(), value: file });
@@ -167,32 +170,6 @@ pub fn parse(
     Ok(conf)
 }
 
-struct Entry<'a> {
-    line: Option<usize>,
-    key: String,
-    /// Empty where the file says `(null)`.
-    value: &'a str,
-}
-
-impl<'a> Entry<'a> {
-    fn new((line, content): (usize, &'a str)) -> Result<Self, TextError> {
-        let (key, value) = content.split_once(is_blank).unwrap_or((content, ""));
-        if key.len() > 64 || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
-            return Err(TextError::at(line, "expected a setting's name, a space and its value, like: lmc 0"));
-        }
-        let (key, value) = (key.to_ascii_lowercase(), value.trim_start_matches(is_blank));
-        if ["<%", "{{", "${"].iter().any(|mark| value.contains(mark)) {
-            return Err(TextError::at(
-                line,
-                format!("{key} holds a template's placeholder; fill it in first"),
-            ));
-        }
-        let unquoted = ['"', '\''].iter().find_map(|&mark| value.strip_prefix(mark)?.strip_suffix(mark));
-        let value = Some(unquoted.unwrap_or(value)).filter(|value| !value.eq_ignore_ascii_case("(null)"));
-        Ok(Self { line: Some(line), key, value: value.unwrap_or_default() })
-    }
-}
-
 struct Reader<'a> {
     conf: Conf,
     speeds: [Option<u8>; 3],
@@ -213,12 +190,16 @@ impl Reader<'_> {
             self.conf.policy.validate().map_err(|error| error.0)?;
             return Ok(match (key, positive::<u64>(value)) {
                 ("sweep_interval", Ok(None)) => unsupported("periodic sweeps cannot be turned off"),
-                ("max_wire_smps" | "transaction_timeout", Ok(None)) => unsupported("there is always a limit"),
+                ("transaction_timeout", Ok(None)) => unsupported("there is always a limit"),
+                ("max_wire_smps", Ok(count)) if count.is_none_or(|count| count > MAX_OUTSTANDING.into()) => (
+                    Verdict::Applied,
+                    format!("as {MAX_OUTSTANDING}, and two for each node, which is Weft's most"),
+                ),
                 _ => applied(),
             });
         }
         if key == "routing_engine" {
-            return Ok(self.route(value));
+            return self.route(value);
         }
         if let Some(judgement) = self.file(key, value) {
             return Ok(judgement);
@@ -229,18 +210,18 @@ impl Reader<'_> {
         }))
     }
 
-    fn route(&mut self, value: &str) -> Judgement {
-        let (engines, lacking) = values::engines(value);
+    fn route(&mut self, value: &str) -> Result<Judgement, String> {
+        let (engines, lacking) = values::engines(value)?;
         let names: Vec<_> = engines.iter().map(ToString::to_string).chain(["auto".to_owned()]).collect();
         let order = format!("Weft routes with {}", names.join(", then "));
         self.policy().routing.engines = engines;
-        match lacking.first() {
+        Ok(match lacking.first() {
             None => (Verdict::Applied, order),
-            Some(name) if name.to_ascii_lowercase().starts_with("ar_") => {
+            Some(name) if name.starts_with("ar_") => {
                 unsupported(format!("there is no adaptive routing; {order}"))
             }
             Some(name) => unsupported(format!("there is no {}; {order}", quote(name))),
-        }
+        })
     }
 
     /// The configuration that OpenSM generates names files that few sites have, and it runs without them.
@@ -258,10 +239,17 @@ impl Reader<'_> {
         };
         let path = self.directory.join(value);
         let is_missing = !(self.exists)(&path);
-        let is_stock = IMPLIED_FILES.iter().any(|&(known, file)| known == key && path.ends_with(file));
+        let stock = IMPLIED_FILES.iter().find(|&&(known, file)| known == key && path.ends_with(file));
+        let copy = stock.map(|(_, file)| self.directory.join(file)).filter(|copy| (self.exists)(copy));
         Some(match slot {
             _ if value.is_empty() => irrelevant("it is not set"),
-            _ if is_missing && is_stock => irrelevant(format!("{path:?} does not exist")),
+            _ if is_missing && stock.is_some() => match copy {
+                // The directory was copied from another machine, and the line still names the file's old place.
+                Some(copy) => {
+                    unsupported(format!("{path:?} does not exist; name {copy:?} here if it is meant"))
+                }
+                None => irrelevant(format!("{path:?} does not exist")),
+            },
             // A partitions file of the site's own naming is read all the same, so that its absence is an error.
             _ if is_missing && key != "partition_config_file" => {
                 unsupported(format!("{path:?} does not exist; put it there, or remove the line"))
@@ -313,31 +301,4 @@ fn irrelevant(reason: impl Into<String>) -> Judgement {
 
 fn unsupported(reason: impl Into<String>) -> Judgement {
     (Verdict::Unsupported, reason.into())
-}
-
-fn duration(value: &str, unit: Duration) -> Result<Option<Duration>, String> {
-    Ok(positive::<u32>(value)?.map(|count| unit * count))
-}
-
-/// OpenSM takes any code past the last for "no limit".
-fn lanes(value: &str) -> Result<VirtualLanes, String> {
-    let code = positive(value)?.ok_or("expected a code from 1 (one lane) to 5 (fifteen)")?;
-    Ok(VirtualLanes(code).min(VirtualLanes::FIFTEEN))
-}
-
-/// `None` for 0 and for `all`, which force nothing.
-fn forced(value: &str, all: u8, highest: u8) -> Result<Option<u8>, String> {
-    match positive(value)?.filter(|&bits| bits != all) {
-        Some(bits) if bits > highest => {
-            Err(format!("expected 0 to {highest}, or {all} for all that a port has"))
-        }
-        bits => Ok(bits),
-    }
-}
-
-fn forced_extended(value: &str) -> Result<Option<u8>, String> {
-    match numeric(value)? {
-        PortInfo::EXTENDED_SPEEDS_OFF => Ok(Some(PortInfo::EXTENDED_SPEEDS_OFF)),
-        _ => forced(value, 31, 15),
-    }
 }

@@ -21,7 +21,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
     assert_eq!((clean.policy.keys.m_key, clean.policy.lmc), (MKey(31), Lmc(2)));
     assert_eq!(clean.policy.routing.engines, [EngineName::FatTree, EngineName::Updn]);
     assert_eq!(
-        conf(" M_Key\t0X1F # clé\r\nLMC  2 \r\nlmc_esp0 true\r\nrouting_engine \"FTree, updn\""),
+        conf(" m_key\t0X1F # clé\r\nlmc  2 \r\nlmc_esp0 'TRUE'\r\nrouting_engine \"ftree, updn\""),
         clean
     );
 }
@@ -35,6 +35,61 @@ fn a_feature_that_weft_lacks_is_unsupported_only_when_it_is_on() {
     assert_eq!(verdicts(&on), [Unsupported; 5]);
     assert_eq!(on.settings[2].reason, "there is no adaptive routing; Weft routes with updn, then auto");
     assert!(on.settings[4].reason.ends_with("did you mean sm_priority?"));
+}
+
+#[test]
+fn a_setting_that_isolates_nodes_or_steers_routes_is_named_when_it_is_on() {
+    for (key, off, on) in [
+        ("hm_sw_flapping_action", "report", "isolate"),
+        ("adv_routing_engine", "auto", "ar_lag"),
+        ("shield_mode", "3", "2"),
+        ("scatter_ports", "0", "8"),
+        ("client_rereg_mode", "2", "0"),
+        ("sm_assigned_guid", "0x00", "0x01"),
+        ("routing_engine", "minhop", "dfsssp"),
+    ] {
+        assert_ne!(verdicts(&conf(&format!("{key} {off}"))), [Verdict::Unsupported], "{key}");
+        assert_eq!(verdicts(&conf(&format!("{key} {on}"))), [Verdict::Unsupported], "{key}");
+    }
+}
+
+#[test]
+fn letter_case_that_opensm_reads_otherwise_is_pointed_out() {
+    for (text, cause) in [
+        ("M_Key 0x1f", "ignores this setting; write m_key for \"M_Key\""),
+        ("qos true", "for FALSE; write TRUE for \"true\""),
+        ("sweep_on_trap True", "for FALSE; write TRUE for \"True\""),
+        ("qos_sl2vl (NULL)", "write (null) for \"(NULL)\""),
+        ("part_enforce OFF", "takes this for both"),
+        ("routing_engine updn,FTree", "write ftree for \"FTree\""),
+    ] {
+        let error = read_with(text, &[]).unwrap_err();
+        assert!(error.cause.contains(cause), "{text}: {error}");
+    }
+    assert_eq!(conf("qos false\npart_enforce Both\nLog_File /x\ndaemon true").policy, Policy::default());
+}
+
+#[test]
+fn spaces_may_part_the_items_of_a_table_but_none_may_be_empty() {
+    for text in ["3 2 1", "3, 2, 1,", "3,2\t1"] {
+        assert_eq!(sl_to_vl(text).unwrap()[..4], [3, 2, 1, 0], "{text}");
+    }
+    for text in ["0:64 1:32", "0: 64, 1 : 32"] {
+        assert_eq!(arbitration(text).unwrap(), [(0, 64), (1, 32)], "{text}");
+    }
+    assert!(sl_to_vl("3,,1").is_err() && arbitration("0:64,,1:32").is_err());
+}
+
+#[test]
+fn no_limit_on_smps_becomes_the_highest() {
+    let count = |value| conf(&format!("max_wire_smps {value}")).max_outstanding.unwrap();
+    assert_eq!([0, 32, 0x7FFF_FFFF].map(count), [1024, 32, 1024]);
+}
+
+#[test]
+fn a_file_of_too_many_settings_is_refused() {
+    assert_eq!(conf(&"lmc 0\n".repeat(4096)).settings.len(), 4096);
+    assert!(read_with(&"lmc 0\n".repeat(4097), &[]).unwrap_err().cause.contains("over 4096 settings"));
 }
 
 #[test]
@@ -52,6 +107,9 @@ fn files_count_when_they_exist_whether_named_or_implied() {
 fn a_missing_file_is_passed_over_only_under_the_name_that_opensm_generates() {
     let stock = conf("partition_config_file /etc/rdma/partitions.conf\nroot_guid_file roots");
     assert_eq!((verdicts(&stock), stock.partitions), (vec![Verdict::Irrelevant, Verdict::Unsupported], None));
+    let moved =
+        read_with("partition_config_file /etc/rdma/partitions.conf", &["/etc/opensm/partitions.conf"]);
+    assert_eq!(verdicts(&moved.unwrap()), [Verdict::Unsupported]);
     assert_eq!(conf("partition_config_file /etc/tenants").partitions, Some("/etc/tenants".into()));
 }
 

@@ -1,10 +1,12 @@
 //! The values of settings. An error says what was expected, and leaves it to the caller to show what was found.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use weft_mad::{PortInfo, Speed};
+use weft_mad::{PortInfo, Speed, VirtualLanes};
 
-use crate::opensm::words::number;
+use super::MAX_OUTSTANDING;
+use crate::opensm::words::{miscased, number};
 use crate::policy::{Enforcement, EngineName};
 
 pub(super) fn numeric<T: TryFrom<u64>>(value: &str) -> Result<T, String> {
@@ -29,8 +31,27 @@ pub fn enforcement(value: &str) -> Result<Enforcement, String> {
     }
 }
 
+/// OpenSM takes every other spelling for `both`.
+pub(super) fn part_enforce(value: &str) -> Result<Enforcement, String> {
+    let meant = enforcement(value)?;
+    if meant != Enforcement::Both && !["in", "out", "off"].contains(&value) {
+        return Err(
+            "OpenSM takes this for both; write in, out or off, in lower case, if that is meant".to_owned()
+        );
+    }
+    Ok(meant)
+}
+
+/// To OpenSM, 0 is no limit.
+pub(super) fn outstanding(value: &str) -> Result<u16, String> {
+    let count = positive::<u32>(value)?.and_then(|count| u16::try_from(count).ok());
+    Ok(count.map_or(MAX_OUTSTANDING, |count| count.min(MAX_OUTSTANDING)))
+}
+
+/// Commas or spaces part them. An empty item is kept, to be refused: OpenSM counts it as a 0, which moves the rest.
 fn items(value: &str) -> impl Iterator<Item = &str> {
-    value.split(',').map(str::trim).filter(|item| !item.is_empty())
+    let pieces = value.trim().split_terminator(',');
+    pieces.flat_map(|piece| piece.split_whitespace().chain(piece.trim().is_empty().then_some("")))
 }
 
 /// The lanes of service levels from 0 up. Those not given take lane 0.
@@ -44,20 +65,27 @@ pub fn sl_to_vl(value: &str) -> Result<[u8; 16], String> {
 pub fn arbitration(value: &str) -> Result<Vec<(u8, u8)>, String> {
     let entry = |item: &str| {
         let (lane, weight) = item.split_once(':')?;
-        number(lane.trim()).filter(|&lane| lane <= 14).zip(number(weight.trim()))
+        number(lane).filter(|&lane| lane <= 14).zip(number(weight))
     };
-    let entries = items(value).map(entry).collect::<Option<Vec<_>>>().filter(|entries| entries.len() <= 64);
+    let value = Vec::from_iter(value.split(':').map(str::trim)).join(":");
+    let entries = items(&value).map(entry).collect::<Option<Vec<_>>>().filter(|entries| entries.len() <= 64);
     Ok(entries.ok_or("expected up to 64 pairs of lane (0 to 14) and weight (0 to 255), like 0:64,1:128")?)
 }
 
-/// The engines that Weft has, or has the static half of, and the names that it cannot honour.
-pub(super) fn engines(value: &str) -> (Vec<EngineName>, Vec<&str>) {
-    let names = || items(value).flat_map(str::split_whitespace);
-    let static_half = |name: &str| name.to_ascii_lowercase().trim_start_matches("ar_").parse().ok();
-    (
-        names().filter_map(static_half).collect(),
-        names().filter(|name| name.parse::<EngineName>().is_err()).collect(),
-    )
+/// The engines that are Weft's nearest to those named, and the names for which it has no like.
+pub(super) fn engines(value: &str) -> Result<(Vec<EngineName>, Vec<&str>), String> {
+    const ALIKE: [&str; 6] = ["ftree", "updn", "minhop", "fat-tree", "acyclic", "auto"];
+    let (mut engines, mut lacking) = (Vec::new(), Vec::new());
+    for name in items(value).filter(|name| !name.is_empty()) {
+        let lower = name.to_ascii_lowercase();
+        let nearest = lower.trim_start_matches("ar_").parse::<EngineName>().ok();
+        if nearest.is_some() && name != lower {
+            return Err(miscased(name, &lower, "finds no such engine"));
+        }
+        engines.extend(nearest.filter(|engine| !engines.contains(engine)));
+        lacking.extend(Some(name).filter(|name| !ALIKE.contains(name)));
+    }
+    Ok((engines, lacking))
 }
 
 /// From LinkSpeedEnabled, LinkSpeedExtEnabled and LinkSpeedExt2Enabled, each `None` where it is not forced.
@@ -68,4 +96,31 @@ pub(super) fn speeds([base, extended, extended2]: [Option<u8>; 3]) -> Option<BTr
     let extended =
         extended.map_or(u8::MAX, |bits| if bits == PortInfo::EXTENDED_SPEEDS_OFF { 0 } else { bits });
     Some(Speed::in_fields([base.unwrap_or(u8::MAX), extended, extended2]).collect())
+}
+
+pub(super) fn duration(value: &str, unit: Duration) -> Result<Option<Duration>, String> {
+    Ok(positive::<u32>(value)?.map(|count| unit * count))
+}
+
+/// OpenSM takes any code past the last for "no limit".
+pub(super) fn lanes(value: &str) -> Result<VirtualLanes, String> {
+    let code = positive(value)?.ok_or("expected a code from 1 (one lane) to 5 (fifteen)")?;
+    Ok(VirtualLanes(code).min(VirtualLanes::FIFTEEN))
+}
+
+/// `None` for 0 and for `all`, which force nothing.
+pub(super) fn forced(value: &str, all: u8, highest: u8) -> Result<Option<u8>, String> {
+    match positive(value)?.filter(|&bits| bits != all) {
+        Some(bits) if bits > highest => {
+            Err(format!("expected 0 to {highest}, or {all} for all that a port has"))
+        }
+        bits => Ok(bits),
+    }
+}
+
+pub(super) fn forced_extended(value: &str) -> Result<Option<u8>, String> {
+    match numeric(value)? {
+        PortInfo::EXTENDED_SPEEDS_OFF => Ok(Some(PortInfo::EXTENDED_SPEEDS_OFF)),
+        _ => forced(value, 31, 15),
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! Where OpenSM guesses or skips, this refuses the file: a misread line opens one tenant to another.
 
+mod keywords;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -9,30 +10,45 @@ mod tokens;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use weft_mad::{Gid, Mtu, PKey, PortGuid, Rate};
+use weft_mad::{Gid, Mtu, PKey, Rate};
 
+use self::keywords::{FLAGS, GROUP_FLAGS, Named, membership};
 use self::tokens::Tokens;
-use super::words::{guid, nearest, number, quote};
-use crate::policy::{GroupParameters, Member, Membership, Partition, PreconfiguredGroup, Selector};
-use crate::text::{FileError, TextError, parse_file};
+use super::words::{miscased, number, quote};
+use crate::policy::{GroupParameters, Member, Membership, Partition, PreconfiguredGroup};
+use crate::text::{FileError, TextError, legible, parse_file};
 
-/// In the order in which OpenSM tries them, since any prefix names a flag.
-const FLAGS: [&str; 10] =
-    ["mtu", "rate", "scope", "Q_Key", "TClass", "sl", "FlowLabel", "ipoib", "defmember", "indx0"];
-const GROUP_FLAGS: &[&str] = FLAGS.split_at(7).0;
 const LINK_LOCAL_SCOPE: u8 = 2;
+/// One for each MLID.
+const MAX_GROUPS_IN_FILE: usize = 16_383;
 
-pub fn read(path: &Path) -> Result<BTreeMap<PKey, Partition>, FileError> {
-    parse_file(path, 16, parse)
+/// What a file says.
+#[derive(Debug)]
+pub struct Contents {
+    pub partitions: BTreeMap<PKey, Partition>,
+    /// Where the fabric will not be as it is under OpenSM. Each kind is given once, with its first line.
+    pub remarks: Vec<TextError>,
+}
+
+/// Service levels draw a remark only where `has_qos` puts them to use.
+pub fn read(path: &Path, has_qos: bool) -> Result<Contents, FileError> {
+    parse_file(path, 16, |text| contents(text, has_qos))
 }
 
 pub fn parse(text: &str) -> Result<BTreeMap<PKey, Partition>, TextError> {
+    Ok(contents(text, false)?.partitions)
+}
+
+fn contents(text: &str, has_qos: bool) -> Result<Contents, TextError> {
     let keys_by_name = BTreeMap::from([("Default", PKey::DEFAULT)]);
     let mut reader = Reader {
         tokens: Tokens::new(text),
         partitions: BTreeMap::new(),
         keys_by_name,
         picked: BTreeMap::new(),
+        group_count: 0,
+        has_qos,
+        remarks: Vec::new(),
     };
     while !reader.tokens.is_empty() {
         if !reader.tokens.accept(';') {
@@ -44,7 +60,7 @@ pub fn parse(text: &str) -> Result<BTreeMap<PKey, Partition>, TextError> {
             "defines no partition; for a fabric open to all, write: Default=0x7fff, ipoib : ALL=full;",
         ));
     }
-    Ok(reader.partitions)
+    Ok(Contents { partitions: reader.partitions, remarks: reader.remarks })
 }
 
 struct Reader<'a> {
@@ -53,6 +69,10 @@ struct Reader<'a> {
     keys_by_name: BTreeMap<&'a str, PKey>,
     /// The keys picked for partitions that give none, with their names.
     picked: BTreeMap<PKey, &'a str>,
+    /// Each time that one is listed, in each of its scopes.
+    group_count: usize,
+    has_qos: bool,
+    remarks: Vec<TextError>,
 }
 
 /// The flags of one definition, or of one group in it.
@@ -66,6 +86,12 @@ struct Flags {
 }
 
 impl<'a> Reader<'a> {
+    fn remark(&mut self, cause: &str) {
+        if self.remarks.iter().all(|earlier| earlier.cause != cause) {
+            self.remarks.push(self.tokens.error(cause));
+        }
+    }
+
     fn definition(&mut self) -> Result<(), TextError> {
         let (name, key) = (self.tokens.word(), self.tokens.value());
         let line = self.tokens.line;
@@ -92,6 +118,13 @@ impl<'a> Reader<'a> {
                 .error("expected ':' after a partition's name, key and flags, before its members"));
         }
 
+        let earlier_level = self.partitions.get(&key).map(|earlier| earlier.parameters.service_level);
+        if self.has_qos && earlier_level.is_some_and(|level| level != flags.parameters.service_level) {
+            self.remark(
+                "the partition has another sl= above; Weft gives its paths and its broadcast group one service \
+                 level, where OpenSM may give them two; write the same sl= in each of its definitions",
+            );
+        }
         let mut partition = self
             .partitions
             .remove(&key)
@@ -120,8 +153,8 @@ impl<'a> Reader<'a> {
         let not_a_key = |text| format!("{} is not a P_Key; use 0x0001 to 0x7fff", quote(text));
         let written =
             written.map(|text| number(text).map(PKey).ok_or_else(|| not_a_key(text))).transpose()?;
-        let name = if name.eq_ignore_ascii_case("Default") { "Default" } else { name };
-        let key = match (written.filter(|key| !key.is_empty()).map(PKey::base), self.keys_by_name.get(name)) {
+        let known = self.keys_by_name.get(legible(name)?);
+        let key = match (written.filter(|key| !key.is_empty()).map(PKey::base), known) {
             (Some(key), _) => {
                 if let Some(other) = self.picked.get(&key).filter(|&&other| other != name) {
                     let other = quote(other);
@@ -132,6 +165,9 @@ impl<'a> Reader<'a> {
                 key
             }
             (None, Some(&key)) => key,
+            (None, None) if name.eq_ignore_ascii_case("Default") => {
+                return Err(miscased(name, "Default", "makes a new partition of this one"));
+            }
             (None, None) => {
                 let first = self.picked.last_key_value().map_or(1, |(last, _)| last.0 + 1);
                 let mut keys = (first..PKey::DEFAULT.0).map(PKey);
@@ -149,30 +185,30 @@ impl<'a> Reader<'a> {
 
     fn flag(&mut self, flags: &mut Flags, known: &[&'static str]) -> Result<(), TextError> {
         let (word, value) = (self.tokens.word(), self.tokens.value());
-        let Some(flag) = expand(word, known) else {
-            let remedy = nearest(word, known.iter().copied()).map_or_else(
-                || format!("use one of {}", known.join(", ")),
-                |flag| format!("did you mean {flag}?"),
-            );
-            return Err(self.tokens.error(format!("{} is not a flag; {remedy}", quote(word))));
-        };
-        flags.set(flag, value).map_err(|cause| self.tokens.error(cause))
+        let set = keywords::flag(word, known).and_then(|flag| flags.set(flag, value));
+        set.map_err(|cause| self.tokens.error(cause))
     }
 
     fn member(&mut self, key: PKey, flags: &Flags, partition: &mut Partition) -> Result<(), TextError> {
         let word = self.tokens.word();
-        if word.eq_ignore_ascii_case("mgid") && self.tokens.accept('=') {
+        if word == "mgid" && self.tokens.accept('=') {
             return self.group(key, flags, partition);
         }
-        let selector = selector(word).map_err(|cause| self.tokens.error(cause))?;
+        let named = keywords::member(word).map_err(|cause| self.tokens.error(cause))?;
         let written =
             self.tokens.value().map(membership).transpose().map_err(|cause| self.tokens.error(cause))?;
         let membership = written.unwrap_or(flags.membership);
-        partition.members.extend(selector.map(|selector| Member {
-            selector,
-            membership,
-            index0: flags.index0,
-        }));
+        match named {
+            Named::Ports(selector) => {
+                partition.members.push(Member { selector, membership, index0: flags.index0 })
+            }
+            Named::VirtualPorts => {
+                self.remark(
+                    "ALL_VCAS names SR-IOV virtual ports, which Weft does not manage; it gives no port a key",
+                );
+            }
+            Named::Nobody => {}
+        }
         Ok(())
     }
 
@@ -188,12 +224,16 @@ impl<'a> Reader<'a> {
         // OpenSM takes the rest of the line for flags. Those that were wrapped onto the next are flags too.
         while self.tokens.accept(',') {
             let word = self.tokens.peek_word();
-            if !word.is_empty() && (self.tokens.next_is_on_this_line() || expand(word, GROUP_FLAGS).is_some())
-            {
+            if !word.is_empty() && (self.tokens.next_is_on_this_line() || keywords::is_group_flag(word)) {
                 self.flag(&mut flags, GROUP_FLAGS)?;
             }
         }
 
+        self.group_count += flags.scopes.len().max(1);
+        if self.group_count > MAX_GROUPS_IN_FILE {
+            let cause = format!("a file can list {MAX_GROUPS_IN_FILE} groups at most, one for each MLID");
+            return Err(self.tokens.error(cause));
+        }
         let mut parameters = flags.parameters;
         if [0x401B, 0x601B].contains(&((mgid.0 >> 96) as u16)) {
             let own = &inherited.parameters;
@@ -267,45 +307,5 @@ impl Flags {
         } else if parameters.service_level != 0 {
             partition.parameters.service_level = parameters.service_level;
         }
-    }
-}
-
-/// The first of `known` that starts with `word`, in any letter case.
-fn expand(word: &str, known: &[&'static str]) -> Option<&'static str> {
-    let fits = |name: &&str| name.get(..word.len()).is_some_and(|start| start.eq_ignore_ascii_case(word));
-    known.iter().copied().find(fits).filter(|_| !word.is_empty())
-}
-
-fn membership(word: &str) -> Result<Membership, String> {
-    match expand(word, &["full", "both", "limited"]) {
-        Some("full") => Ok(Membership::Full),
-        Some("both") => Ok(Membership::Both),
-        Some(_) => Ok(Membership::Limited),
-        None => Err(format!("{} is not a membership; use full, limited or both", quote(word))),
-    }
-}
-
-/// `None` for the member `NONE`.
-fn selector(word: &str) -> Result<Option<Selector>, String> {
-    if word.starts_with(|first: char| first.is_ascii_digit()) {
-        return Ok(Some(Selector::Port(PortGuid(guid(word)?))));
-    }
-    // Shorter than this, it is more likely a file that was cut off than an abbreviation.
-    let known = ["NONE", "ALL", "ALL_CAS", "ALL_SWITCHES", "ALL_ROUTERS", "SELF"];
-    match expand(word, &known).filter(|name| word.len() >= name.len().min("ALL_C".len())) {
-        Some("NONE") => Ok(None),
-        Some("ALL") => Ok(Some(Selector::All)),
-        Some("ALL_CAS") => Ok(Some(Selector::Adapters)),
-        Some("ALL_SWITCHES") => Ok(Some(Selector::Switches)),
-        Some("ALL_ROUTERS") => Ok(Some(Selector::Routers)),
-        Some(_) => Ok(Some(Selector::Manager)),
-        None if FLAGS.iter().any(|flag| flag.eq_ignore_ascii_case(word)) => {
-            Err(format!("{word} is a flag, not a member; put it before the ':'"))
-        }
-        None => Err(format!(
-            "{} is not a member; use a port's GUID, {}, or end the partition above with ';'",
-            quote(word),
-            known[1..].join(", ")
-        )),
     }
 }

@@ -1,8 +1,10 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use weft_mad::PortGuid;
 
 use super::*;
 use crate::Policy;
+use crate::policy::Selector;
 
 const CLEAN: &str = "\
 Default=0x7fff, ipoib, mtu=5 : ALL=limited, SELF=full;
@@ -29,8 +31,8 @@ fn a_definition_gives_its_key_flags_and_members() {
 
 #[test]
 fn a_file_as_people_save_it_reads_like_a_clean_one() {
-    let saved = "# Réseau; de test\r\n\r\n Default = 32767 ,\r\n\tIPoIB , MTU=5\r\n : all=LIMI\r\nSelf=\r\nf ;;\r\n\
-        \u{FEFF}red=020,ipoib,INDX0,SL=2,defmember=Full:0X11,\r0x12\r=limited # b\r\n,,NONE,all_ca=both";
+    let saved = "# Réseau; de test\r\n\r\n Default = 32767 ,\r\n\tipoib , mtu=5\r\n : ALL=LIMI\r\nSELF=\r\nf ;;\r\n\
+        \u{FEFF}red=020,ipoib,indx0,sl=2,defmember=full:0X11,\r0x12\r=limited # b\r\n,,NONE,ALL_CA=both";
     assert_eq!(parse(saved), Ok(parse(CLEAN).unwrap()));
 }
 
@@ -75,6 +77,7 @@ fn what_opensm_would_guess_at_is_refused_with_its_line() {
         ("a=1: 0x1, b=2: 0x2;", "end the partition above with ';'"),
         ("a=1: defmember=limited : ALL;", "put it before the ':'"),
         ("a=1: ALL : 0x1;", "expected ',' or ';'"),
+        ("entrep\u{FFFD}t=1: ALL;", "not UTF-8"),
         ("a=1: AL", "is not a member"),
         ("a=1: mgid=ff12::1, ALL=full;", "\"ALL\" is not a flag"),
         ("a=1: mgid=fe80::1", "is not a multicast GID"),
@@ -84,6 +87,47 @@ fn what_opensm_would_guess_at_is_refused_with_its_line() {
         let error = parse(&format!("{CLEAN}{text}")).unwrap_err();
         assert!(error.line == Some(3) && error.cause.contains(cause), "{text}: {error}");
     }
+}
+
+#[test]
+fn letter_case_that_opensm_reads_otherwise_is_pointed_out() {
+    for (text, fate, remedy) in [
+        ("a=1: ALL=FULL;", "for limited", "write full for \"FULL\""),
+        ("a=1, defmember=Both: ALL;", "for limited", "write both for \"Both\""),
+        ("a=1, IPoIB: ALL;", "ignores this flag", "write ipoib for \"IPoIB\""),
+        ("a=1: mgid=ff12::1,\tq_key=7", "ignores this flag", "write Q_Key for \"q_key\""),
+        ("a=1: all=full;", "rejects the whole file", "write ALL for \"all\""),
+        ("a=1: MGID=ff12::1", "rejects the whole file", "write mgid for \"MGID\""),
+        ("default: ALL=full;", "makes a new partition", "write Default for \"default\""),
+    ] {
+        let cause = parse(text).unwrap_err().cause;
+        assert!(cause.contains(fate) && cause.contains(remedy), "{text}: {cause}");
+    }
+    assert!(parse("default=0x7fff: ALL=Limited;").unwrap().contains_key(&PKey::DEFAULT));
+}
+
+#[test]
+fn virtual_ports_give_no_physical_port_a_key_and_draw_one_remark() {
+    let Contents { partitions, remarks } =
+        contents("\na=1: ALL_VCAS=full, 0x7;\nb=2: ALL_VCAS;", false).unwrap();
+    assert_eq!(partitions[&PKey(1)].members, [Member::new(Selector::Port(PortGuid(7)), Membership::Limited)]);
+    assert!(matches!(&remarks[..], [only] if only.line == Some(2) && only.cause.contains("virtual ports")));
+}
+
+#[test]
+fn definitions_that_disagree_on_a_service_level_draw_a_remark_under_qos() {
+    let lines =
+        |text, has_qos| Vec::from_iter(contents(text, has_qos).unwrap().remarks.iter().map(|it| it.line));
+    assert_eq!(lines("a=1, sl=2: 0x1;\na=1: 0x2;", true), [Some(2)]);
+    assert_eq!(lines("a=1, sl=2: 0x1;\na=1: 0x2;", false), []);
+    assert_eq!(lines("a=1, sl=2: 0x1;\na=1, sl=2: 0x2;", true), []);
+}
+
+#[test]
+fn a_file_with_more_groups_than_mlids_is_refused() {
+    let file = |count| (1..=count).map(|key| format!("p={key}: mgid=ff12::{key:x};\n")).collect::<String>();
+    assert_eq!(parse(&file(16_383)).unwrap().len(), 16_383);
+    assert_eq!(parse(&file(16_384)).unwrap_err().line, Some(16_384));
 }
 
 #[test]
