@@ -3,6 +3,7 @@
 use std::fmt;
 use std::iter::{once, successors};
 
+use weft_fabric::Policy;
 use weft_mad::sa::{MemberRecord, PathRecord, Query, Selector};
 use weft_mad::{Mtu, Rate, Status};
 
@@ -36,6 +37,13 @@ impl Scale for Rate {
     fn next_lower(self) -> Option<Self> {
         Self::all().filter(|rate| rate.megabits() < self.megabits()).max_by_key(|rate| rate.megabits())
     }
+}
+
+/// `top` and the slower rates, as far as the policy allows them. It caps the code and not the speed, since an old
+/// driver refuses each code that came after it, however slow.
+pub fn rates_from(top: Rate, policy: &Policy) -> impl Iterator<Item = Rate> + use<> {
+    let highest = policy.max_rate;
+    top.descending().filter(move |rate| highest.is_none_or(|highest| rate.0 <= highest.0))
 }
 
 /// A packet lifetime.

@@ -11,7 +11,7 @@ use weft_mad::{Field, Gid, Layout, Lid, Method, Status};
 use super::{Answer, Outcome, Question};
 use crate::directory::{Directory, EndPort, NoRoute};
 use crate::limits;
-use crate::wish::{Scale, Wishes};
+use crate::wish::{Wishes, rates_from};
 
 /// The most paths that a request can count.
 const MOST_PATHS: usize = 127;
@@ -247,7 +247,8 @@ impl<'a> Finder<'a> {
         let mtu = back.map_or(capacity.mtu, |back| capacity.mtu.min(back.mtu));
         // No packet is slowed to suit a wish for an exact rate.
         let tries = if self.wishes.rate.selector == Selector::EXACTLY { 1 } else { usize::MAX };
-        let rates = capacity.rate.descending().filter(|&rate| source.knows(rate) && destination.knows(rate));
+        let rates = rates_from(capacity.rate, self.directory.policy())
+            .filter(|&rate| source.knows(rate) && destination.knows(rate));
         let rate = rates.take(tries).find(|&rate| self.wishes.rate.admits(rate))?;
         Some(path.with_reversible(back.is_some()).with_mtu(self.wishes.mtu.within(mtu)?).with_rate(rate))
     }

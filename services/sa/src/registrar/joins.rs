@@ -10,7 +10,7 @@ use crate::directory::{Directory, EndPort};
 use crate::group::Mgid;
 use crate::refusal::Reason;
 use crate::request::Requester;
-use crate::wish::{Scale, Wishes};
+use crate::wish::{Wishes, rates_from};
 use crate::{Group, Member, Record, RecordKey, Refusal, Request};
 
 type Asked = Query<MemberRecord>;
@@ -101,7 +101,8 @@ impl Registrar {
         }
 
         let (link, life) = (port.capacity, self.directory.policy().link.subnet_timeout);
-        let rate = link.rate.descending().find(|&rate| port.knows(rate) && wishes.rate.admits(rate));
+        let rate = rates_from(link.rate, self.directory.policy())
+            .find(|&rate| port.knows(rate) && wishes.rate.admits(rate));
         Ok(Group {
             mgid,
             mlid: self.choose_mlid(mgid)?,
@@ -156,6 +157,10 @@ impl Registrar {
         if shares && let Some(sibling) = siblings.next() {
             return Ok(sibling.mlid);
         }
+        self.free_mlid()
+    }
+
+    pub(super) fn free_mlid(&self) -> Result<Lid, Reason> {
         let count = self.directory.mlid_count();
         let fits = |mlid: &Lid| mlid.index() < Lid::FIRST_MULTICAST.index() + count;
         self.ledger.lowest_free_mlid().filter(fits).ok_or(Reason::NoMlid(count))

@@ -2,6 +2,7 @@
 
 mod joins;
 mod ledger;
+mod preconfigured;
 mod reports;
 mod services;
 mod subscriptions;
@@ -39,6 +40,8 @@ pub struct Registrar {
     /// The refusals that were reported already, by port.
     refused: BTreeMap<Option<PortGuid>, Vec<Refusal>>,
     last_chosen_mgid: u32,
+    /// Whether a group of the policy is waiting for an MLID.
+    lacks_mlids: bool,
     effects: Effects,
 }
 
@@ -84,6 +87,7 @@ impl Registrar {
             done: BTreeMap::new(),
             refused: BTreeMap::new(),
             last_chosen_mgid: 0,
+            lacks_mlids: false,
             effects: Effects::default(),
         };
         stored.services().for_each(|service| registrar.start_lease(service));

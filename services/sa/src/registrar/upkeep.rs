@@ -5,14 +5,12 @@ use std::mem::replace;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weft_fabric::Policy;
 use weft_mad::sa::JoinState;
-use weft_mad::{Gid, Lid, PKey, PortGuid};
+use weft_mad::{Gid, PortGuid};
 
 use super::{Absence, Registrar};
 use crate::directory::Keys;
-use crate::group::Mgid;
-use crate::{Directory, Group, Member, Record, RecordKey, Refusal};
+use crate::{Directory, Member, RecordKey};
 
 /// No trap tells of a port that left while there was no master. It counts as gone after this long, which is far
 /// more than discovery takes, so that a takeover drops nobody.
@@ -28,11 +26,8 @@ impl Registrar {
         let former = replace(&mut self.directory, Arc::clone(&directory));
         self.note_absences(&former);
         // An empty subnet stands for none: its policy need not be the operator's.
-        let is_first = former.ports().is_empty();
-        if !directory.ports().is_empty()
-            && (is_first || !Arc::ptr_eq(&former.subnet().policy, &directory.subnet().policy))
-        {
-            self.preconfigure();
+        if !directory.ports().is_empty() {
+            self.preconfigure((!former.ports().is_empty()).then(|| former.policy()), directory.policy());
         }
         let has_lost_key = |member: &&Member| {
             let port = directory.by_guid(member.port).filter(|port| port.keys.is_known());
@@ -98,56 +93,4 @@ impl Registrar {
         let remains: BTreeSet<Gid> = orphaned.chain(deserted.map(|group| group.mgid)).collect();
         remains.into_iter().for_each(|mgid| self.remove_group(mgid));
     }
-
-    /// Makes the policy's groups. One that it no longer names lasts as long as it has a full member.
-    fn preconfigure(&mut self) {
-        let wanted = groups_of(self.directory.policy());
-        let names: BTreeSet<Gid> = wanted.iter().map(|group| group.mgid).collect();
-        let is_dropped = |group: &&Group| group.creator.is_none() && !names.contains(&group.mgid);
-        for group in self.registry().groups().filter(is_dropped).copied().collect::<Vec<_>>() {
-            let heir = self.registry().members_of(group.mgid).find(|member| member.join_state.is_full());
-            match heir.map(|member| member.port) {
-                Some(port) => self.ledger.put(Record::Group(Group { creator: Some(port), ..group })),
-                None => self.remove_group(group.mgid),
-            }
-        }
-        for group in wanted {
-            let held = self.registry().group(group.mgid).map(|held| held.mlid);
-            match held.map_or_else(|| self.choose_mlid(group.mgid), Ok) {
-                Ok(mlid) => self.ledger.put(Record::Group(Group { mlid, ..group })),
-                Err(reason) => self.report_once(Refusal { port: None, mgid: group.mgid, reason }),
-            }
-        }
-    }
-}
-
-/// Without their MLIDs. The default partition's come first, so that its broadcast group gets the first MLID.
-fn groups_of(policy: &Policy) -> Vec<Group> {
-    let mut groups = Vec::new();
-    for (pkey, partition) in policy.partitions() {
-        let scopes = if partition.scopes.is_empty() { &[Mgid::LINK_LOCAL][..] } else { &partition.scopes };
-        let broadcasts = scopes.iter().filter(|_| partition.ipoib);
-        let broadcasts = broadcasts.map(|&scope| (Mgid::broadcast(scope, pkey), partition.parameters));
-        let others = partition.groups.iter().map(|group| (group.mgid, group.parameters));
-        groups.extend(broadcasts.chain(others).map(|(mgid, parameters)| {
-            let scope = Mgid::of(mgid).scope();
-            Group {
-                mgid,
-                mlid: Lid::NONE,
-                pkey: pkey.full(),
-                q_key: parameters.q_key,
-                mtu: parameters.mtu,
-                rate: parameters.rate,
-                packet_life: policy.link.subnet_timeout,
-                service_level: if policy.qos.is_some() { parameters.service_level } else { 0 },
-                traffic_class: parameters.traffic_class,
-                flow_label: parameters.flow_label,
-                hop_limit: if scope == Mgid::LINK_LOCAL { 0 } else { u8::MAX },
-                scope,
-                creator: None,
-            }
-        }));
-    }
-    groups.sort_by_key(|group| group.pkey.base() != PKey::DEFAULT);
-    groups
 }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use weft_fabric::opensm::partitions;
 use weft_fabric::policy::{Partition, PreconfiguredGroup};
 use weft_mad::sa::JoinState;
-use weft_mad::{Lid, Mtu, Notice, PKey, Status, TrapNumber};
+use weft_mad::{Lid, Mtu, Notice, PKey, Rate, Status, TrapNumber};
 use weft_sa::{Record, Registrar, Registry};
 
 use crate::fixture::requests::*;
@@ -57,6 +58,47 @@ fn the_policys_groups_follow_the_policy_and_keep_their_mlids() {
     assert_eq!(sa.registry().groups().len(), 2, "a group in use outlasts its policy");
     sa.delete(host, leave).unwrap();
     assert_eq!(sa.registry().groups().len(), 1);
+}
+
+fn give_file(sa: &mut Sa, text: &str) {
+    sa.change(|_, policy| policy.file_partitions = Some(partitions::parse(text).unwrap().into()));
+}
+
+#[test]
+fn without_qos_a_group_keeps_its_own_service_level_but_not_its_partitions() {
+    let (mut sa, _) = subnet();
+    give_file(&mut sa, "Default, sl=2:\n mgid=ff12::1, sl=3\n mgid=ff12::2\n mgid=ff12::3, sl=2\n ALL=full;");
+    let levels = |sa: &Sa| Vec::from_iter(sa.registry().groups().map(|group| group.service_level));
+    assert_eq!(levels(&sa), [3, 0, 2]);
+    sa.change(|_, policy| policy.qos = Some(Default::default()));
+    assert_eq!(levels(&sa), [3, 2, 2]);
+}
+
+#[test]
+fn a_cap_on_the_rate_code_lowers_the_policys_groups() {
+    let (mut sa, _) = subnet();
+    give_file(&mut sa, "Default, ipoib, rate=20: ALL=full;");
+    sa.change(|_, policy| policy.max_rate = Some(Rate(18)));
+    assert_eq!(sa.registry().group(BROADCAST).unwrap().rate, Rate(7));
+}
+
+#[test]
+fn a_group_that_two_partitions_list_outlasts_either() {
+    let (mut sa, _) = subnet();
+    give_file(&mut sa, "a=1: mgid=ff12::1; b=2: mgid=ff12::1;");
+    give_file(&mut sa, "a=1: mgid=ff12::1;");
+    assert_eq!(Vec::from_iter(sa.registry().groups().map(|group| group.pkey)), [PKey(0x8001)]);
+}
+
+#[test]
+fn a_partition_that_got_no_mlid_takes_the_next_that_another_frees() {
+    let (mut sa, [_, host, ..]) = subnet();
+    limit_mlids(&mut sa, host, 1);
+    let keys = |sa: &Sa| Vec::from_iter(sa.registry().groups().map(|group| group.pkey.0));
+    give_file(&mut sa, "a=1, ipoib: ALL; b=2, ipoib: ALL;");
+    assert_eq!(keys(&sa), [0x8001]);
+    give_file(&mut sa, "b=2, ipoib: ALL;");
+    assert_eq!(keys(&sa), [0x8002]);
 }
 
 #[test]

@@ -85,6 +85,31 @@ fn a_host_never_gets_a_rate_code_that_is_newer_than_itself() {
 }
 
 #[test]
+fn a_cap_on_the_rate_code_gives_the_fastest_rate_within_it() {
+    use weft_mad::Width;
+    for (width, speed, cap, megabits) in [
+        (Width::X4, Speed::Ndr, 22, 400_000),
+        (Width::X4, Speed::Ndr, 18, 300_000),
+        (Width::X1, Speed::Hdr, 18, 40_000),
+        (Width::X4, Speed::Edr, 18, 100_000),
+    ] {
+        let hardware = Hardware { width, speed, ..Hardware::default() };
+        let (mut sa, [_, from, to, ..]) = pair_of_switches(hardware, |builder, ports| {
+            let leaf = weft_fabric::NodeId(0);
+            let ends =
+                (1..=3).map(|number| leaf.port(weft_mad::PortNumber(number))).chain(ports.iter().copied());
+            ends.for_each(|port| builder.hardware(port, hardware));
+        });
+        sa.change(|_, policy| policy.max_rate = Some(Rate(cap)));
+        assert_eq!(sa.get(from, ipoib_path(from, to, 0xFFFF)).unwrap().rate().megabits(), megabits);
+        assert_eq!(
+            sa.set(from, rdma_cm_join(from, application_group(1))).unwrap().rate().megabits(),
+            megabits
+        );
+    }
+}
+
+#[test]
 fn the_link_local_prefix_is_always_accepted_and_no_other_foreign_one() {
     let (mut sa, [_, from, to, ..]) = subnet();
     let prefix = SubnetPrefix(0xFEC0 << 48);

@@ -6,9 +6,9 @@ use clap::value_parser;
 use weft_fabric::Policy;
 use weft_fabric::opensm::conf::{self, Conf, Verdict};
 use weft_fabric::opensm::{nodes, number, partitions};
-use weft_fabric::policy::{Enforcement, EngineName};
+use weft_fabric::policy::{Enforcement, EngineName, Keys};
 use weft_fabric::text::{FileError, TextError, parse_file};
-use weft_mad::{Speed, SubnetPrefix, VirtualLanes, Width};
+use weft_mad::{MKey, Rate, SmKey, Speed, SubnetPrefix, VirtualLanes, Width};
 
 use super::qos::QosArgs;
 
@@ -49,6 +49,9 @@ pub struct PolicyArgs {
     /// The service level on which hosts reach the SA [default: 0]
     #[arg(long, value_name = "0-15", value_parser = value_parser!(u8).range(..=15))]
     sm_service_level: Option<u8>,
+    /// The highest rate code in paths and groups: 18 for kernels from before HDR, 22 before NDR [default: any]
+    #[arg(long, value_name = "2-24", value_parser = value_parser!(u8).range(2..=24))]
+    max_rate_code: Option<u8>,
     /// Engines to try in order: auto, fat-tree, acyclic, updn or minhop [default: auto]
     #[arg(long, value_name = "ENGINE", value_delimiter = ',')]
     routing: Vec<EngineName>,
@@ -189,6 +192,7 @@ impl PolicyArgs {
         set(&mut policy.lmc.0, self.lmc);
         set(&mut policy.lmc_on_switches, self.lmc_on_switches);
         set(&mut policy.sm_service_level, self.sm_service_level);
+        policy.max_rate = self.max_rate_code.map(Rate).or(policy.max_rate);
         self.keys.lay_over(&mut policy)?;
         self.link.lay_over(&mut policy);
         policy.validate()?;
@@ -198,10 +202,13 @@ impl PolicyArgs {
 
 impl KeyArgs {
     fn lay_over(&self, Policy { keys, .. }: &mut Policy) -> Result<(), FileError> {
+        // A subnet that had no M_Key may have a stored lease of 0 that nobody chose.
+        if self.m_key_file.is_some() && keys.m_key == MKey::NONE && keys.m_key_lease_seconds == 0 {
+            keys.m_key_lease_seconds = Keys::default().m_key_lease_seconds;
+        }
         set(&mut keys.m_key.0, self.m_key_file.as_deref().map(read_key).transpose()?);
         set(&mut keys.sm_key.0, self.sm_key_file.as_deref().map(read_key).transpose()?);
-        keys.sa_key =
-            self.sa_key_file.as_deref().map(read_key).transpose()?.map(weft_mad::SmKey).or(keys.sa_key);
+        keys.sa_key = self.sa_key_file.as_deref().map(read_key).transpose()?.map(SmKey).or(keys.sa_key);
         set(&mut keys.m_key_protection, self.m_key_protection);
         set(&mut keys.m_key_lease_seconds, self.m_key_lease);
         Ok(())
@@ -259,7 +266,7 @@ fn lanes(text: &str) -> Result<VirtualLanes, &'static str> {
 #[cfg(test)]
 mod tests {
     use clap::{Args, Command, FromArgMatches};
-    use weft_mad::{Lmc, MKey, PKey, Priority};
+    use weft_mad::{Lmc, PKey, Priority};
 
     use super::*;
 
@@ -289,6 +296,35 @@ mod tests {
         assert_eq!((policy.lmc, policy.priority, policy.keys.m_key), (Lmc(0), Priority(9), MKey(42)));
         assert!(!policy.allow_both_pkeys && policy.partitions().contains_key(&PKey(0x10)));
         assert_eq!(configured.warnings().count(), 1);
+    }
+
+    #[test]
+    fn an_m_key_has_a_lease_unless_none_is_asked_for() {
+        let files = [
+            ("key", "0x2a"),
+            ("bare", "m_key 7"),
+            ("stock", "m_key 0\nm_key_lease_period 0"),
+            ("chosen", "m_key 7\nm_key_lease_period 0"),
+        ];
+        for (flags, seconds) in [
+            ("--m-key-file @/key", 60),
+            ("--opensm-conf @/bare", 60),
+            ("--opensm-conf @/stock --m-key-file @/key", 60),
+            ("--opensm-conf @/chosen", 0),
+            ("--m-key-file @/key --m-key-lease 0", 0),
+        ] {
+            assert_eq!(load(&files, flags).unwrap().policy.keys.m_key_lease_seconds, seconds, "{flags}");
+        }
+    }
+
+    #[test]
+    fn an_sa_key_counts_as_given_only_where_a_file_has_one() {
+        let files = [("key", "0x2a"), ("bare", "lmc 0"), ("stock", "sa_key 1")];
+        let key = |flags| load(&files, flags).unwrap().policy.keys.sa_key.map(|key| key.0);
+        assert_eq!(
+            ["--opensm-conf @/bare", "--opensm-conf @/stock", "--sa-key-file @/key"].map(key),
+            [None, Some(1), Some(42)]
+        );
     }
 
     #[test]

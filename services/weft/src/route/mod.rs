@@ -133,11 +133,8 @@ impl Plan {
 
 /// As on a cold fabric, where the hosts of a leaf get consecutive LIDs.
 fn fresh_lids(fabric: &Fabric, lmc: Lmc) -> anyhow::Result<LidMap> {
-    let mut ports: Vec<_> = fabric.end_ports().collect();
+    let mut ports: Vec<_> = fabric.addressed_ports().collect();
     ports.sort_by_key(|(_, port)| port.peer.map(|peer| fabric.key(peer)));
-    // The planes of one adapter share a GUID, and so their LIDs.
-    let mut guids = BTreeSet::new();
-    ports.retain(|(_, port)| guids.insert(port.guid));
     let claims: Vec<Claim> = (ports.iter())
         .filter_map(|(id, port)| {
             let lmc = if fabric.node(id.node).is_switch() { Lmc(0) } else { lmc };

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Serialize;
-use weft_mad::{PortGuid, Width};
+use weft_mad::{PortGuid, Rate, SmKey, Width};
 
 use self::entry::Entry;
 pub use self::values::{arbitration, enforcement, sl_to_vl};
@@ -79,7 +79,7 @@ const APPLIED: &[(&str, Setter)] = setters!(|reader, value| {
     "m_key_lease_period" => reader.policy().keys.m_key_lease_seconds = numeric(value)?,
     "m_key_protection_level" => reader.policy().keys.m_key_protection = numeric(value)?,
     "sm_key" => reader.policy().keys.sm_key.0 = numeric(value)?,
-    "sa_key" => reader.policy().keys.sa_key = Some(weft_mad::SmKey(numeric(value)?)),
+    "sa_key" => reader.policy().keys.sa_key = Some(SmKey(numeric(value)?)),
     "subnet_prefix" => reader.policy().subnet_prefix.0 = numeric(value)?,
     "sm_priority" => reader.policy().priority.0 = numeric(value)?,
     "lmc" => reader.policy().lmc.0 = numeric(value)?,
@@ -102,6 +102,8 @@ const APPLIED: &[(&str, Setter)] = setters!(|reader, value| {
     "no_partition_enforcement" => reader.never_enforce = boolean(value)?,
     "allow_both_pkeys" => reader.policy().allow_both_pkeys = boolean(value)?,
     "consolidate_ipv6_snm_req" => reader.policy().share_solicited_node_mlids = boolean(value)?,
+    "max_rate_enum" => reader.cap_rate(values::rate_code(value)?),
+    "use_original_extended_sa_rates_only" => reader.cap_rate(boolean(value)?.then_some(LAST_EDR_RATE)),
     "qos" => reader.policy().qos = reader.qos.unwrap_or(boolean(value)?).then(Qos::default),
     "max_wire_smps" => reader.conf.max_outstanding = Some(values::outstanding(value)?),
     "transaction_timeout" => reader.conf.smp_timeout = duration(value, Duration::from_millis(1))?,
@@ -117,6 +119,7 @@ const IMPLIED_FILES: [(&str, &str); 3] = [
 ];
 /// In the order of `Qos::tables`.
 const PORT_TYPES: [&str; 4] = ["ca_", "rtr_", "sw0_", "swe_"];
+const LAST_EDR_RATE: Rate = Rate(18);
 const QOS_IS_OFF: &str = "qos is not TRUE; if OpenSM runs with --qos, give Weft --qos too";
 
 /// `qos` is what the command line says, which wins over the file, as it does for OpenSM.
@@ -182,6 +185,11 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn policy(&mut self) -> &mut Policy {
         &mut self.conf.policy
+    }
+
+    fn cap_rate(&mut self, cap: Option<Rate>) {
+        let max_rate = &mut self.policy().max_rate;
+        *max_rate = max_rate.iter().copied().chain(cap).min_by_key(|rate| rate.0);
     }
 
     fn set(&mut self, key: &str, value: &str) -> Result<Judgement, String> {

@@ -81,6 +81,14 @@ fn spaces_may_part_the_items_of_a_table_but_none_may_be_empty() {
 }
 
 #[test]
+fn the_lower_of_two_caps_on_the_rate_holds() {
+    let cap = |text| conf(text).policy.max_rate.map(|rate| rate.0);
+    assert_eq!(cap("max_rate_enum 63\nuse_original_extended_sa_rates_only FALSE"), None);
+    assert_eq!(cap("max_rate_enum 22\nuse_original_extended_sa_rates_only FALSE"), Some(22));
+    assert_eq!(cap("use_original_extended_sa_rates_only TRUE\nmax_rate_enum 22"), Some(18));
+}
+
+#[test]
 fn no_limit_on_smps_becomes_the_highest() {
     let count = |value| conf(&format!("max_wire_smps {value}")).max_outstanding.unwrap();
     assert_eq!([0, 32, 0x7FFF_FFFF].map(count), [1024, 32, 1024]);

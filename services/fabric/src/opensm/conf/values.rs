@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use weft_mad::{PortInfo, Speed, VirtualLanes};
+use weft_mad::{PortInfo, Rate, Speed, VirtualLanes};
 
 use super::MAX_OUTSTANDING;
 use crate::opensm::words::{miscased, number};
@@ -40,6 +40,14 @@ pub(super) fn part_enforce(value: &str) -> Result<Enforcement, String> {
         );
     }
     Ok(meant)
+}
+
+/// `None` for a code past the last, which caps nothing.
+pub(super) fn rate_code(value: &str) -> Result<Option<Rate>, String> {
+    let code = number::<u8>(value)
+        .filter(|code| (2..=63).contains(code))
+        .ok_or("expected a rate code of 2 to 63")?;
+    Ok(Rate::all().find(|rate| rate.0 == code))
 }
 
 /// To OpenSM, 0 is no limit.

@@ -183,9 +183,10 @@ impl<'a> Reader<'a> {
         Ok(key)
     }
 
-    fn flag(&mut self, flags: &mut Flags, known: &[&'static str]) -> Result<(), TextError> {
+    /// Takes one flag, and returns its full name.
+    fn flag(&mut self, flags: &mut Flags, known: &[&'static str]) -> Result<&'static str, TextError> {
         let (word, value) = (self.tokens.word(), self.tokens.value());
-        let set = keywords::flag(word, known).and_then(|flag| flags.set(flag, value));
+        let set = keywords::flag(word, known).and_then(|flag| flags.set(flag, value).map(|()| flag));
         set.map_err(|cause| self.tokens.error(cause))
     }
 
@@ -221,11 +222,12 @@ impl<'a> Reader<'a> {
         };
         let mut flags = inherited.clone();
         flags.parameters.traffic_class = 0;
+        let mut has_own_service_level = false;
         // OpenSM takes the rest of the line for flags. Those that were wrapped onto the next are flags too.
         while self.tokens.accept(',') {
             let word = self.tokens.peek_word();
             if !word.is_empty() && (self.tokens.next_is_on_this_line() || keywords::is_group_flag(word)) {
-                self.flag(&mut flags, GROUP_FLAGS)?;
+                has_own_service_level |= self.flag(&mut flags, GROUP_FLAGS)? == "sl";
             }
         }
 
@@ -253,7 +255,7 @@ impl<'a> Reader<'a> {
         for &scope in if flags.scopes.is_empty() { &[LINK_LOCAL_SCOPE] } else { &flags.scopes[..] } {
             let mgid = Gid(mgid.0 & !(0xF << 112) | u128::from(scope) << 112);
             if partition.groups.iter().all(|group| group.mgid != mgid) {
-                partition.groups.push(PreconfiguredGroup { mgid, parameters, has_own_service_level: false });
+                partition.groups.push(PreconfiguredGroup { mgid, parameters, has_own_service_level });
             }
         }
         Ok(())
