@@ -142,7 +142,7 @@ fn an_unsupported_setting_is_named_by_the_check_and_by_the_worker() {
 }
 
 #[test]
-fn the_defaults_that_opensm_writes_out_are_all_known_and_are_wefts_too() {
+fn the_defaults_that_opensm_writes_out_are_all_known_and_differ_from_wefts_in_three() {
     let folder = folder(&[("empty.conf", "")]);
     let mut opensm = std::process::Command::new("/usr/sbin/opensm");
     run(opensm.args(["--config", "empty.conf", "--create-config", "opensm.conf"]).current_dir(&folder))
@@ -150,5 +150,7 @@ fn the_defaults_that_opensm_writes_out_are_all_known_and_are_wefts_too() {
     let text = weft_in(folder.path(), "check-config --opensm-conf opensm.conf --strict --json").success();
     let findings: Value = serde_json::from_str(&text).unwrap();
     assert!(findings["settings"].as_array().unwrap().len() > 100);
-    assert_eq!(findings["differences"], Value::from(vec!["share-solicited-node-mlids: true -> false"]));
+    let differences =
+        ["m-key-lease: 60 -> 0", "share-solicited-node-mlids: true -> false", "sa-key: changed"];
+    assert_eq!(findings["differences"], Value::from(differences.to_vec()));
 }

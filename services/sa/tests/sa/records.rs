@@ -63,8 +63,9 @@ fn a_capability_mask_matches_by_its_bits_only_on_request() {
 fn managers_are_listed_without_their_keys() {
     let (mut sa, [manager, host, ..]) = subnet();
     let standby = SmInfo::default().with_guid(host.guid).with_key(SmKey(5)).with_state(SmState::STANDBY);
+    let policy = Arc::clone(&sa.directory.subnet().policy);
     sa.directory =
-        Arc::new(Directory::new(Arc::new(Subnet::new(sa.fabric().clone(), Arc::default(), vec![standby]))));
+        Arc::new(Directory::new(Arc::new(Subnet::new(sa.fabric().clone(), policy, vec![standby]))));
     let own = SmInfo::default().with_guid(manager.guid).with_activity_count(42).with_state(SmState::MASTER);
     let listed: Vec<_> =
         sa.all::<SmInfoRecord>(host.trusted()).iter().map(|record| (record.lid(), record.info())).collect();

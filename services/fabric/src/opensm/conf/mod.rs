@@ -203,6 +203,14 @@ impl Reader<'_> {
                     Verdict::Applied,
                     format!("as {MAX_OUTSTANDING}, and two for each node, which is Weft's most"),
                 ),
+                ("m_key_lease_period", Ok(None)) => (
+                    Verdict::Applied,
+                    "with no lease, a lost M_Key is a lockout; remove the line to get 60 s".to_owned(),
+                ),
+                ("sa_key", _) if self.conf.policy.keys.has_well_known_sa_key() => (
+                    Verdict::Applied,
+                    "any host can send this key; without the line, a new subnet gets a random one".to_owned(),
+                ),
                 _ => applied(),
             });
         }
