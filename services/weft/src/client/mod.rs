@@ -3,6 +3,7 @@
 mod change;
 mod events;
 mod fabric;
+mod keys;
 mod lids;
 pub mod output;
 mod partition;
@@ -25,6 +26,9 @@ pub enum Command {
     Fabric(fabric::Command),
     /// Show what happened: traps, topology changes, sweeps, mastership and operators' changes
     Events(events::Arguments),
+    /// Show the M_Key, SM_Key and SA_Key; only an admin may
+    #[command(after_help = keys::EXAMPLES)]
+    Keys(keys::Arguments),
     /// List LIDs, pin or release one, or export them for OpenSM
     Lids(lids::Arguments),
     #[command(flatten)]
@@ -45,6 +49,7 @@ impl Command {
             Self::Status(command) => command.run(global).await,
             Self::Fabric(command) => command.run(global).await,
             Self::Events(arguments) => arguments.run(global).await,
+            Self::Keys(arguments) => arguments.run(global).await,
             Self::Lids(arguments) => arguments.run(global).await,
             Self::Port(command) => command.run(global).await,
             Self::Partition(command) => command.run(global).await,
