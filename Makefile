@@ -2,7 +2,7 @@
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test test-grpcurl lint test-faults test-kernel test-kubernetes package benchmark fuzz soak
+.PHONY: build demo test test-grpcurl test-users lint test-faults test-kernel test-kubernetes package benchmark fuzz soak
 
 need = . deploy/tools.sh; need_debian
 to_build := gcc libc6-dev libibumad-dev protobuf-compiler libprotobuf-dev
@@ -29,6 +29,12 @@ test-grpcurl:
 	@$(need) $(to_build)
 	cargo build --locked --workspace --bins --tests
 	@. deploy/tools.sh; need_conda grpcurl grpcurl; cargo test --locked --workspace --test api grpcurl
+
+# Apart, since it calls as other users, and so needs root.
+test-users:
+	@$(need) $(to_build) curl
+	cargo build --locked --workspace --bins --tests
+	cargo test --locked --workspace --test api -- --ignored local::
 
 lint:
 	@$(need) $(to_build) $(to_build_verbs)

@@ -12,6 +12,9 @@ use tonic::{Request, Status};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(15);
+/// What a stream may hold unread. The connection has room for all of them, so one that stalls holds up no other.
+const STREAM_WINDOW_BYTES: u32 = 256 << 10;
+const CONNECTION_WINDOW_BYTES: u32 = 512 * STREAM_WINDOW_BYTES;
 
 /// What every generated client takes. Clones share one HTTP/2 connection, which is made again if it breaks.
 pub type Connection = InterceptedService<Channel, Bearer>;
@@ -68,6 +71,8 @@ impl Connector {
             .filter(|endpoint| matches!(endpoint.uri().scheme_str(), Some("http" | "https")))
             .ok_or_else(|| ConnectError::Url(url.to_owned()))?
             .connect_timeout(CONNECT_TIMEOUT)
+            .initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .http2_keep_alive_interval(PING_INTERVAL)
             .keep_alive_timeout(PING_TIMEOUT);
         Ok(Self { endpoint, bearer: Bearer::default() })

@@ -16,7 +16,7 @@ const UFM_READS: [&str; 5] =
     ["app/ufm_version", "resources/pkeys", "resources/pkeys/", "resources/pkeys/0x7fff", "resources/ports"];
 
 /// By the verb, and so not by the server's own list.
-fn is_read(method: &str) -> bool {
+pub fn is_read(method: &str) -> bool {
     let verbs = ["/Get", "/List", "/Watch", "/Export", "/Trace"];
     method.starts_with("weft.v1.") && verbs.iter().any(|verb| method.contains(verb))
 }
@@ -78,8 +78,10 @@ async fn a_reader_is_refused_every_change_and_a_stranger_everything() {
 async fn the_rest_calls_have_the_same_roles() {
     let (secrets, address) = (Secrets::new(), free_address());
     let (_worker, admin) = guarded(&secrets, &["--ufm-listen", &address]).await;
-    let body =
-        r#"{"pkey":"0x10","guids":["0002c90300001235"],"mtu_limit":4,"service_level":0,"rate_limit":10}"#;
+    let body = |method| match method {
+        "PUT" => r#"{"pkey":"0x10","mtu_limit":4,"service_level":0,"rate_limit":10}"#,
+        _ => r#"{"pkey":"0x10","guids":["0002c90300001235"]}"#,
+    };
     let for_admins = [
         ("GET", "app/smconf"),
         ("POST", "resources/pkeys"),
@@ -88,7 +90,8 @@ async fn the_rest_calls_have_the_same_roles() {
         ("POST", "actions/remove_guids_from_pkey"),
     ];
     let code = |prefix, (method, path), user: &str| {
-        curl(method, &format!("http://{address}/{prefix}/{path}"), &["--user", user, "--json", body]).0
+        curl(method, &format!("http://{address}/{prefix}/{path}"), &["--user", user, "--json", body(method)])
+            .0
     };
     for call in UFM_READS.map(|path| ("GET", path)).into_iter().chain(for_admins) {
         let for_reader = if for_admins.contains(&call) { 403 } else { 200 };
@@ -240,8 +243,11 @@ async fn keys_and_tokens_appear_in_no_log_no_error_and_no_reply_to_a_reader() {
         said.push(call(&reader, method, message).await.unwrap_or_else(|status| panic!("{method}: {status}")));
     }
     for path in UFM_READS {
-        let url = format!("http://{address}/ufmRest/{path}?guids_data=true&qos_conf=true");
-        said.push(curl("GET", &url, &["--user", &format!("dash:{READER}")]).1.to_string().into());
+        let query = if path.contains("pkeys") { "?guids_data=true&qos_conf=true" } else { "" };
+        let url = format!("http://{address}/ufmRest/{path}{query}");
+        let (code, reply) = curl("GET", &url, &["--user", &format!("dash:{READER}")]);
+        assert_eq!(code, 200, "{path}");
+        said.push(reply.to_string().into());
     }
     let stranger = connect(&worker.url, Some(&format!("{ADMIN}x"))).await;
     said.push(call(&stranger, REFLECTION, Vec::new()).await.unwrap_err().message().into());

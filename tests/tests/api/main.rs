@@ -3,6 +3,9 @@
 mod access;
 mod conventions;
 mod exports;
+mod load;
+mod local;
+mod revocation;
 mod secrets;
 mod support;
 mod tenancy;

@@ -8,7 +8,7 @@ use weft_tests::{Process, Worker, free_address, run, weft};
 use crate::secrets::{ADMIN, READER, Secrets};
 use crate::support::{changes, creation, curl, eventually, reason, settle, status};
 
-fn protected(secrets: &Secrets, certificate: &str, arguments: &[&str]) -> Worker {
+pub fn protected(secrets: &Secrets, certificate: &str, arguments: &[&str]) -> Worker {
     let mut worker = Worker::start_with(arguments, |command| {
         command.args(secrets.flags(certificate)).arg(secrets.access_flag());
     });
@@ -135,7 +135,9 @@ async fn workers_prove_themselves_to_each_other_and_to_their_agent() {
     secrets.issue(&authority, "worker", "worker.example");
     secrets.issue(&authority, "monitor", "monitor.example");
     let mut agent = weft(&["agent", "--simulate", "tree-32", "--listen", &address, "--require-client-cert"]);
-    let agent = Process::spawn(agent.args(secrets.flags("worker")).arg(secrets.access_flag()));
+    let admitted =
+        secrets.write("agent-access", "admin worker.example certificate\nreader monitor.example certificate");
+    let agent = Process::spawn(agent.args(secrets.flags("worker")).args(["--access-file", &admitted]));
     agent.wait_for_log(&address);
     let launch = |name: &str, certificate: &str| {
         let (agent, etcd) = (format!("--agent=https://{address}"), etcd.urls());

@@ -20,7 +20,7 @@ impl Plugin {
     fn call(&self, method: &str, path: &str, body: Option<Value>) -> Value {
         let (user, body) = (format!("ops:{ADMIN}"), body.map(|body| body.to_string()));
         let mut arguments = vec!["--user", &user];
-        arguments.extend(body.iter().flat_map(|body| ["--data-binary", body]));
+        arguments.extend(body.iter().flat_map(|body| ["--json", body]));
         wait_for(path, || {
             let address = &self.addresses[self.turn.fetch_add(1, Ordering::Relaxed) % 2];
             let (code, reply) = curl(method, &format!("http://{address}/ufmRest/{path}"), &arguments);
@@ -101,7 +101,7 @@ async fn ib_kubernetes_loses_nothing_across_a_failover() {
     }
     for (index, host) in hosts.iter().enumerate() {
         let own = ["0x800a", "0x800b"][index % 2];
-        let expected = if is_member(index) { vec![own, "0xffff"] } else { vec!["0xffff"] };
+        let expected = if is_member(index) { vec![own, "0x7fff"] } else { vec!["0xffff"] };
         wait_until(&format!("{expected:?} at {host}"), || table(&ibsim, host) == expected);
     }
     assert!(
@@ -173,11 +173,25 @@ async fn the_bare_metal_manager_takes_a_partition_from_its_first_member_to_its_e
 }
 
 #[tokio::test]
+async fn each_guid_gets_its_own_membership() {
+    let address = free_address();
+    let (_worker, client) = simulation(&["--ufm-listen", &address]).await;
+    let guids = [port(&client, "host-5").await.guid, port(&client, "host-4").await.guid];
+    let body = json!({"pkey": "0x10", "guids": guids, "memberships": ["limited", "full"]}).to_string();
+    assert_eq!(curl("POST", &format!("http://{address}/ufmRest/resources/pkeys"), &["--json", &body]).0, 200);
+    for (host, key) in [("host-5", "0x0010"), ("host-4", "0x8010")] {
+        eventually(key, async || (port(&client, host).await.pkeys == ["0xffff", key]).then_some(())).await;
+    }
+}
+
+#[tokio::test]
 async fn a_bad_rest_call_is_refused_with_its_cause_and_changes_nothing() {
     let (files, address) = (Secrets::new(), free_address());
     let (_worker, client) = simulation(&["--ufm-listen", &address]).await;
     let huge = format!("@{}", files.write("huge", &" ".repeat(3 << 20)));
     let good = r#"{"pkey": "0x10", "guids": ["0002c90300001235"]}"#;
+    let with = |field: &str| good.replace('}', &format!(", {field}}}"));
+    let twice = r#"{"pkey": "0x10", "guids": ["01", "0x1"], "memberships": ["limited", "full"]}"#;
     let qos = |pkey: &str, mtu: u32| {
         json!({"pkey": pkey, "mtu_limit": mtu, "service_level": 0, "rate_limit": 10}).to_string()
     };
@@ -197,6 +211,48 @@ async fn a_bad_rest_call_is_refused_with_its_cause_and_changes_nothing() {
         ("PUT", "resources/pkeys/qos_conf", &["--json", &qos("0x10", 4)], 404, "no partition 0x0010"),
         ("PUT", "resources/pkeys/qos_conf", &["--json", &qos("0x10", 3)], 400, "not an MTU"),
         ("PUT", "resources/pkeys/qos_conf", &["--json", &qos("0x7fff", 4)], 409, "partition file"),
+        ("POST", "resources/pkeys", &["--data", good], 415, "send application/json"),
+        ("POST", "resources/pkeys", &["--json", &with(r#""memberships": []"#)], 400, "0 items for 1 GUIDs"),
+        (
+            "POST",
+            "resources/pkeys",
+            &["--json", &with(r#""memberships": ["full"], "membership": "limited""#)],
+            400,
+            "disagree",
+        ),
+        ("POST", "resources/pkeys", &["--json", twice], 400, "both full and limited"),
+        (
+            "POST",
+            "resources/pkeys",
+            &["--json", &with(r#""Membership": "limited""#)],
+            400,
+            "unknown field `Membership`",
+        ),
+        (
+            "POST",
+            "resources/pkeys",
+            &["--json", &with(r#""rate_limit": 10"#)],
+            400,
+            "unknown field `rate_limit`",
+        ),
+        ("POST", "resources/pkeys?membership=limited", &["--json", good], 400, "unknown field `membership`"),
+        (
+            "POST",
+            "resources/pkeys",
+            &["--json", &with(r#""ip_over_ib": false"#).replace("0x10", "0x7fff")],
+            409,
+            "has IPoIB",
+        ),
+        (
+            "POST",
+            "actions/remove_guids_from_pkey",
+            &["--json", &with(r#""hosts_names": "a""#)],
+            400,
+            "unknown field",
+        ),
+        ("PUT", "resources/pkeys/qos_conf", &["--json", good], 400, "unknown field `guids`"),
+        ("GET", "resources/ports?system=host-1", &[], 400, "unknown field `system`"),
+        ("GET", "resources/pkeys?max_ports=1", &[], 400, "unknown field `max_ports`"),
         ("GET", "resources/vports", &[], 404, "does not have this call"),
     ] {
         let (found, reply) = curl(method, &format!("http://{address}/ufmRest/{path}"), arguments);

@@ -177,9 +177,9 @@ impl Link {
     fn explain(&self, status: &Status) -> PortError {
         let (url, message) = (&self.url, printable(status.message()));
         match status.code() {
-            Code::Unauthenticated | Code::PermissionDenied => PortError::Unusable(format!(
-                "the agent at {url} refuses this worker, which needs an admin's token or certificate: {message}"
-            )),
+            Code::Unauthenticated | Code::PermissionDenied => {
+                PortError::Unusable(format!("the agent at {url} refuses this worker: {message}"))
+            }
             Code::Unimplemented => PortError::Unusable(format!(
                 "{url} is no agent; give --agent the address that `weft agent` listens on"
             )),

@@ -1,5 +1,6 @@
 //! The agent's end of a stream.
 
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -46,7 +47,8 @@ impl AgentService for Service {
         let sink = link.clone();
         port.listen(Arc::new(move |delivery| sink.forward(delivery)));
 
-        let (worker, session) = (request.remote_addr().map(tracing::field::display), link.clone());
+        let worker = request.extensions().get::<SocketAddr>().copied().map(tracing::field::display);
+        let session = link.clone();
         tokio::spawn(async move {
             tracing::info!(worker, "a worker has attached");
             let ending =

@@ -1,6 +1,7 @@
 //! Nodes, ports, cables and routes.
 
-use futures::StreamExt;
+use std::sync::Arc;
+
 use tonic::Request;
 use weft_api::v1::fabric_service_server::FabricService;
 use weft_api::v1::*;
@@ -143,23 +144,16 @@ impl FabricService for Service {
         &self,
         request: Request<ExportTopologyRequest>,
     ) -> Reply<Self::ExportTopologyStream> {
+        let format = TopologyFormat::try_from(request.get_ref().format).map_err(|_| unknown_format())?;
+        let mut exports = self.exports.lock().await;
         let subnet = self.subnet_in_turn().await;
-        let text = match TopologyFormat::try_from(request.get_ref().format) {
-            Ok(TopologyFormat::Unspecified | TopologyFormat::Ibnetdiscover) => {
-                export::ibnetdiscover(subnet.fabric())
+        let source = Arc::downgrade(&subnet);
+        match exports.share(|(of, form)| of.ptr_eq(&source) && *form == format) {
+            Some(pieces) => reply(pieces),
+            None => {
+                reply(exports.add((source, format), async { Ok(pieces(&text(&subnet, format)?)) }).await?)
             }
-            Ok(TopologyFormat::Json) => json(&subnet),
-            Ok(TopologyFormat::Graphviz) => export::graphviz(subnet.fabric()),
-            Ok(TopologyFormat::Slurm) => export::slurm(subnet.fabric()),
-            _ => return Err(invalid("format", "this server does not know that format")),
-        };
-        let mut start = 0;
-        let pieces = std::iter::from_fn(move || {
-            let piece = &text[start..text.floor_char_boundary(start + PIECE_BYTES)];
-            start += piece.len();
-            (!piece.is_empty()).then(|| ExportTopologyResponse { text: piece.to_owned() })
-        });
-        reply(futures::stream::iter(pieces).map(Ok).boxed())
+        }
     }
 
     async fn trace_route(&self, request: Request<TraceRouteRequest>) -> Reply<TraceRouteResponse> {
@@ -188,6 +182,31 @@ impl FabricService for Service {
             failure: failure.unwrap_or_default(),
         })
     }
+}
+
+fn unknown_format() -> tonic::Status {
+    invalid("format", "this server does not know that format")
+}
+
+fn text(subnet: &Subnet, format: TopologyFormat) -> Result<String, tonic::Status> {
+    match format {
+        TopologyFormat::Unspecified | TopologyFormat::Ibnetdiscover => {
+            Ok(export::ibnetdiscover(subnet.fabric()))
+        }
+        TopologyFormat::Json => Ok(json(subnet)),
+        TopologyFormat::Graphviz => Ok(export::graphviz(subnet.fabric())),
+        TopologyFormat::Slurm => Ok(export::slurm(subnet.fabric())),
+        _ => Err(unknown_format()),
+    }
+}
+
+fn pieces(mut text: &str) -> Vec<ExportTopologyResponse> {
+    let pieces = std::iter::from_fn(|| {
+        let piece;
+        (piece, text) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
+        (!piece.is_empty()).then(|| ExportTopologyResponse { text: piece.to_owned() })
+    });
+    pieces.collect()
 }
 
 fn json(subnet: &Subnet) -> String {

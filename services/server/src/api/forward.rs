@@ -6,7 +6,7 @@ use std::time::Duration;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http::header::AUTHORIZATION;
+use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use tonic::{Code, Status};
@@ -15,6 +15,7 @@ use weft_api::Connection;
 use weft_manager::{Leader, Manager, Role};
 
 use super::error::{no_master, status};
+use crate::security::{STREAMS_PER_CONNECTION, grpc_rule};
 use crate::{Caller, Credentials, connect};
 
 /// How long a call waits for a master. It covers a takeover with the default lease.
@@ -32,7 +33,25 @@ const FAILOVER: &str = "/weft.v1.WorkerService/Failover";
 pub struct Forwarder {
     manager: Manager,
     credentials: Credentials,
-    kept: Arc<Mutex<Option<(Leader, Instant, Connection)>>>,
+    /// Apart, since the master may close a connection whose readers stall.
+    for_reads: Arc<Mutex<Option<Kept>>>,
+    for_changes: Arc<Mutex<Option<Kept>>>,
+}
+
+struct Kept {
+    to: Leader,
+    since: Instant,
+    /// Any of them may be a stream that is still open.
+    calls: u32,
+    connection: Connection,
+}
+
+impl Kept {
+    fn lend(&mut self, leader: &Leader) -> Option<Connection> {
+        self.calls = self.calls.saturating_add(1);
+        let is_usable = self.since.elapsed() < CONNECTION_LIFE && self.calls <= STREAMS_PER_CONNECTION;
+        (is_usable && self.to == *leader).then(|| self.connection.clone())
+    }
 }
 
 enum Destination {
@@ -42,7 +61,12 @@ enum Destination {
 
 impl Forwarder {
     pub fn new(manager: Manager, credentials: Credentials) -> Self {
-        Self { manager, credentials, kept: Arc::default() }
+        Self { manager, credentials, for_reads: Arc::default(), for_changes: Arc::default() }
+    }
+
+    fn kept(&self, path: &str) -> &Mutex<Option<Kept>> {
+        let needs_an_admin = grpc_rule(&http::Method::POST, path) == Some(crate::Role::Admin);
+        if needs_an_admin { &self.for_changes } else { &self.for_reads }
     }
 
     pub async fn intercept(State(forwarder): State<Self>, request: Request, next: Next) -> Response {
@@ -83,18 +107,15 @@ impl Forwarder {
             let concerns: String = own.concerns.values().map(|concern| format!(" ({concern})")).collect();
             return Err(format!("there is no master, and {} is {}{concerns}", own.name, own.role));
         };
-        let kept = self
-            .kept
-            .lock()
-            .clone()
-            .filter(|(to, since, _)| *to == leader && since.elapsed() < CONNECTION_LIFE);
+        let kept = self.kept(path).lock().as_mut().and_then(|kept| kept.lend(&leader));
         let connection = match kept {
-            Some((.., connection)) => connection,
+            Some(connection) => connection,
             None => {
                 let connection = connect(&leader.address, &self.credentials).await;
                 let connection =
                     connection.map_err(|error| format!("the master is {}, but {error}", leader.name))?;
-                *self.kept.lock() = Some((leader.clone(), Instant::now(), connection.clone()));
+                let (to, since) = (leader.clone(), Instant::now());
+                *self.kept(path).lock() = Some(Kept { to, since, calls: 1, connection: connection.clone() });
                 connection
             }
         };
@@ -110,10 +131,13 @@ impl Forwarder {
     ) -> Result<Response, Status> {
         let (mut head, body) = request.into_parts();
         let caller = head.extensions.get::<Caller>().and_then(|caller| caller.name.parse().ok());
-        head.headers.remove(AUTHORIZATION);
+        for own in [AUTHORIZATION, HOST, ORIGIN] {
+            head.headers.remove(own);
+        }
         head.headers
             .insert(Caller::FORWARDED, caller.ok_or_else(|| Status::internal("the call has no caller"))?);
         head.extensions.clear();
+        let kept = self.kept(head.uri.path());
         let expects_a_new_master = head.uri.path() == FAILOVER;
         let replaced = async {
             let mut status = self.manager.watch_status();
@@ -125,14 +149,14 @@ impl Forwarder {
             () = replaced, if !expects_a_new_master => None,
         };
         let Some(response) = answer else {
-            self.kept.lock().take();
+            kept.lock().take();
             return Err(no_master(format_args!("the master {} did not answer", leader.name)));
         };
         match Status::from_header_map(response.headers()) {
             Some(refusal) if matches!(refusal.code(), Code::Unauthenticated | Code::PermissionDenied) => {
-                self.kept.lock().take();
+                kept.lock().take();
                 let message = format!(
-                    "the master {} refuses this worker: {}; make the workers admins in its access file",
+                    "the master {} refuses this worker: {}. Every worker must be an admin to the others",
                     leader.name,
                     refusal.message()
                 );

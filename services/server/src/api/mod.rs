@@ -1,14 +1,16 @@
 //! The public API: the services of `weft.v1` over a manager, with health and reflection.
 
+mod copies;
 pub(crate) mod error;
 mod events;
 mod fabric;
 mod forward;
 mod lids;
+mod limits;
 mod mask;
 mod multicast;
 pub(crate) mod names;
-mod outcome;
+pub(crate) mod outcome;
 mod page;
 mod partitions;
 mod service;
@@ -18,27 +20,22 @@ mod simulator;
 mod subnet;
 mod workers;
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use axum::error_handling::HandleErrorLayer;
-use axum::response::Response;
+use axum::middleware::from_fn_with_state;
 use tokio_util::sync::CancellationToken;
-use tonic::Code;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
-use tower::limit::GlobalConcurrencyLimitLayer;
-use tower::{BoxError, ServiceBuilder};
 use weft_api::v1;
 use weft_manager::{Manager, Role};
 
 use self::forward::Forwarder;
+use self::limits::Limits;
 use self::service::Service;
 pub use self::simulator::simulator_service;
 use crate::{Credentials, Listener, SecurityError, ufm};
 
-const CALLS_AT_ONCE: usize = 1024;
-const DEADLINE: Duration = Duration::from_secs(300);
 /// For a policy. Other requests keep gRPC's usual 4 MiB.
 const LARGEST_POLICY_BYTES: usize = 16 << 20;
 
@@ -103,14 +100,8 @@ fn services(manager: Manager, credentials: Credentials) -> axum::Router {
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     let log_id = format!("{}-{:x}", manager.status().name, started.as_micros());
     let forwarder = Forwarder::new(manager.clone(), credentials);
-    let service = Service { manager, log_id, turns: Default::default() };
+    let service = Service::new(manager, log_id);
     let subnet = v1::subnet_service_server::SubnetServiceServer::new(service.clone());
-    let layers = ServiceBuilder::new()
-        .layer(HandleErrorLayer::new(past_a_limit))
-        .load_shed()
-        .layer(GlobalConcurrencyLimitLayer::new(CALLS_AT_ONCE))
-        .timeout(DEADLINE)
-        .layer(axum::middleware::from_fn_with_state(forwarder, Forwarder::intercept));
     Routes::new(subnet.max_decoding_message_size(LARGEST_POLICY_BYTES))
         .add_service(v1::event_service_server::EventServiceServer::new(service.clone()))
         .add_service(v1::fabric_service_server::FabricServiceServer::new(service.clone()))
@@ -119,21 +110,9 @@ fn services(manager: Manager, credentials: Credentials) -> axum::Router {
         .add_service(v1::partition_service_server::PartitionServiceServer::new(service.clone()))
         .add_service(v1::worker_service_server::WorkerServiceServer::new(service))
         .into_axum_router()
-        .route_layer(layers)
+        .route_layer(from_fn_with_state(forwarder, Forwarder::intercept))
+        .route_layer(from_fn_with_state(Limits::default(), Limits::intercept))
         .with_state(())
-}
-
-async fn past_a_limit(error: BoxError) -> Response {
-    if error.is::<tower::load_shed::error::Overloaded>() {
-        let message = format!("{CALLS_AT_ONCE} calls are already running; try again");
-        error::status(Code::ResourceExhausted, "BUSY", message).into_http()
-    } else {
-        let message = format!(
-            "the call took over {} s, and may yet take effect; see `weft events`",
-            DEADLINE.as_secs()
-        );
-        error::status(Code::DeadlineExceeded, "DEADLINE", message).into_http()
-    }
 }
 
 /// The empty name says whether the worker is of use; `master` says whether it serves the fabric.

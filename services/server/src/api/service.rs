@@ -1,14 +1,16 @@
 //! What every service shares.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::stream::BoxStream;
+use tokio::sync::Mutex;
 use tonic::{Request, Response, Status};
 use weft_api::v1;
 use weft_fabric::{Policy, Subnet};
 use weft_manager::{ChangeOptions, Manager, OperationError, Snapshot};
 
+use super::copies::Copies;
 use super::error::failed;
 use super::outcome;
 use crate::Caller;
@@ -16,8 +18,8 @@ use crate::Caller;
 pub type Reply<T> = Result<Response<T>, Status>;
 pub type Replies<T> = BoxStream<'static, Result<T, Status>>;
 
-/// The most that one message of a long text or file holds.
-pub const PIECE_BYTES: usize = 1 << 20;
+/// The most that one message of a long text or file holds. A reader that stalls holds two of them.
+pub const PIECE_BYTES: usize = 64 << 10;
 
 /// While a sweep runs, one costly read starts in this time.
 const PACE_DURING_SWEEPS: Duration = Duration::from_millis(25);
@@ -28,10 +30,19 @@ pub struct Service {
     pub manager: Manager,
     /// Tells this process's event log from any other.
     pub log_id: String,
-    pub turns: Arc<tokio::sync::Mutex<()>>,
+    turns: Arc<Mutex<()>>,
+    pub exports: Arc<Mutex<Exports>>,
+    /// Apart from the exports, so that no reader holds up a backup.
+    pub backups: Arc<Mutex<Copies<(), v1::BackUpStateResponse>>>,
 }
 
+type Exports = Copies<(Weak<Subnet>, v1::TopologyFormat), v1::ExportTopologyResponse>;
+
 impl Service {
+    pub fn new(manager: Manager, log_id: String) -> Self {
+        Self { manager, log_id, turns: Arc::default(), exports: Arc::default(), backups: Arc::default() }
+    }
+
     /// For a read whose cost grows with the fabric. Such reads queue here and not in the runtime, where probes and
     /// health checks would wait behind them all, and they leave the processors to a sweep.
     pub async fn snapshot_in_turn(&self) -> Arc<Snapshot> {

@@ -1,6 +1,5 @@
 //! Status, members, failover and backup.
 
-use futures::StreamExt;
 use tonic::{Code, Request, Status};
 use weft_api::v1::worker_service_server::WorkerService;
 use weft_api::v1::*;
@@ -144,16 +143,17 @@ impl WorkerService for Service {
 
     async fn back_up_state(&self, request: Request<BackUpStateRequest>) -> Reply<Self::BackUpStateStream> {
         let (request, change) = asked(request);
-        let stored = if request.from_memory {
-            self.remembered()?
-        } else {
-            let stored = weft_store::load(self.manager.store().as_ref()).await;
-            stored.map_err(|error| status(Code::Unavailable, "STORE_UNAVAILABLE", error))?
+        let pieces = async {
+            let stored = if request.from_memory {
+                self.remembered()?
+            } else {
+                let stored = weft_store::load(self.manager.store().as_ref()).await;
+                stored.map_err(|error| status(Code::Unavailable, "STORE_UNAVAILABLE", error))?
+            };
+            tracing::info!(caller = change.caller, "backed up the stored state");
+            let file = weft_store::backup::format(&stored);
+            Ok(file.chunks(PIECE_BYTES).map(|chunk| BackUpStateResponse { chunk: chunk.into() }).collect())
         };
-        tracing::info!(caller = change.caller, "backed up the stored state");
-        let file = weft_store::backup::format(&stored);
-        let pieces: Vec<_> =
-            file.chunks(PIECE_BYTES).map(|chunk| BackUpStateResponse { chunk: chunk.into() }).collect();
-        reply(futures::stream::iter(pieces).map(Ok).boxed())
+        reply(self.backups.lock().await.add((), pieces).await?)
     }
 }

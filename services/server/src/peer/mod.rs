@@ -1,8 +1,11 @@
 //! Workers' calls to each other, over gRPC.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status};
 use weft_api::Connection;
 use weft_manager::{Feed, Manager, PeerError, Peers, Position, Role, Vitals};
@@ -18,19 +21,24 @@ mod proto {
 
 /// A frame can hold the whole policy, or 32 switches with full tables.
 const LARGEST_FRAME: usize = 64 << 20;
+/// Each may hold a snapshot of its own.
+const FOLLOWERS: usize = 32;
 
 pub fn service(manager: Manager) -> PeerServiceServer<Service> {
-    PeerServiceServer::new(Service(manager))
+    PeerServiceServer::new(Service { manager, followers: Semaphore::new(FOLLOWERS).into() })
 }
 
-pub struct Service(Manager);
+pub struct Service {
+    manager: Manager,
+    followers: Arc<Semaphore>,
+}
 
 #[async_trait]
 impl PeerService for Service {
     type FollowStream = BoxStream<'static, Result<proto::FollowResponse, Status>>;
 
     async fn probe(&self, _: Request<proto::ProbeRequest>) -> Result<Response<proto::ProbeResponse>, Status> {
-        let Vitals { role, serving, position } = self.0.vitals();
+        let Vitals { role, serving, position } = self.manager.vitals();
         let position =
             position.map(|Position { epoch, sequence }| proto::Position { epoch: epoch.0, sequence });
         Ok(Response::new(proto::ProbeResponse { role: role.name().to_owned(), serving, position }))
@@ -40,11 +48,22 @@ impl PeerService for Service {
         &self,
         request: Request<proto::FollowRequest>,
     ) -> Result<Response<Self::FollowStream>, Status> {
-        let feed =
-            self.0.feed(request.get_ref().format).map_err(|error| Status::failed_precondition(error.0))?;
+        let place = self.followers.clone().try_acquire_owned().map_err(|_| {
+            Status::resource_exhausted(format!("it already has {FOLLOWERS} standbys that follow it"))
+        })?;
+        let feed = self
+            .manager
+            .feed(request.get_ref().format)
+            .map_err(|error| Status::failed_precondition(error.0))?;
         let frames =
             feed.map_ok(|frame| proto::FollowResponse { frame }).map_err(|error| Status::internal(error.0));
-        Ok(Response::new(frames.boxed()))
+        Ok(Response::new(
+            frames
+                .inspect(move |_| {
+                    let _held = &place;
+                })
+                .boxed(),
+        ))
     }
 }
 

@@ -51,10 +51,12 @@ impl Access {
             }
             entries.push(entry);
         }
-        if entries.is_empty() {
-            return Err(TextError::whole(format!("names no caller; {FORMS}")));
-        }
         Ok(Self(entries))
+    }
+
+    /// A file without callers is a mistake at the start. Later it shuts the last caller out.
+    pub fn check_for_callers(&self) -> Result<(), TextError> {
+        if self.0.is_empty() { Err(TextError::whole(format!("names no caller; {FORMS}"))) } else { Ok(()) }
     }
 
     pub fn by_token(&self, token: &[u8]) -> Option<&Caller> {
@@ -130,7 +132,7 @@ mod tests {
     }
 
     #[test]
-    fn an_empty_file_is_refused() {
-        assert!(Access::parse("# nobody\n").is_err());
+    fn an_empty_file_names_no_caller() {
+        assert!(Access::parse("# nobody\n").unwrap().check_for_callers().is_err());
     }
 }

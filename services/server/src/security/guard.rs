@@ -1,25 +1,25 @@
-//! The layer before every service: it finds the caller, checks the role, and traces the call.
+//! What every call passes first: it finds the caller, checks the role, and traces the call.
 
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
-use axum::extract::{Request, State};
-use axum::middleware::Next;
+use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use axum::{Json, Router};
+use futures::FutureExt;
 use http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
-use http::{HeaderValue, Method, StatusCode};
+use http::{Method, StatusCode};
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::Counter;
-use tonic::transport::server::{TcpConnectInfo, TlsConnectInfo};
 use tonic::{Code, Status};
-use tracing::{Instrument, field};
+use tower::ServiceExt;
+use tracing::{Instrument, Span, field};
 use weft_mad::printable;
 
-use super::access::Access;
-use super::{Caller, Role, tls};
-use crate::api::error::status;
+use super::body::{Side, Watched};
+use super::browser::BrowserCheck;
+use super::callers::{Callers, Claim, Peer};
+use super::seats::{Call, Place};
+use super::{Caller, Role};
 
 /// The role that a request needs; `None` admits anyone.
 pub type Rule = fn(&Method, &str) -> Option<Role>;
@@ -30,11 +30,11 @@ pub enum Protocol {
     Http,
 }
 
-#[derive(Clone)]
 pub struct Guard {
-    access: Option<Arc<ArcSwap<Access>>>,
-    protocol: Protocol,
+    pub callers: Callers,
+    browsers: BrowserCheck,
     rule: Rule,
+    router: Router,
     calls: Counter<u64>,
 }
 
@@ -72,17 +72,24 @@ pub fn grpc_rule(_: &Method, path: &str) -> Option<Role> {
 }
 
 impl Guard {
-    pub fn new(access: Option<Arc<ArcSwap<Access>>>, protocol: Protocol, rule: Rule) -> Self {
+    pub fn new(callers: Callers, browsers: BrowserCheck, rule: Rule, router: Router) -> Self {
         let calls = opentelemetry::global::meter("weft")
             .u64_counter("weft.api.calls")
             .with_description("Calls that were answered, by protocol and status")
             .build();
-        Self { access, protocol, rule, calls }
+        Self { callers, browsers, rule, router: router.with_state(()), calls }
     }
 
-    pub async fn intercept(State(guard): State<Self>, mut request: Request, next: Next) -> Response {
-        let Some(needed) = (guard.rule)(request.method(), request.uri().path()) else {
-            return next.run(request).await;
+    pub fn protocol(&self) -> Protocol {
+        self.browsers.protocol
+    }
+
+    pub async fn answer(&self, peer: Arc<Peer>, place: &Place, request: Request) -> Response {
+        let Some(needed) = (self.rule)(request.method(), request.uri().path()) else {
+            return match place.begin_call(None) {
+                Ok(call) => self.pass_on(request, call, None).await,
+                Err(busy) => self.refuse(busy),
+            };
         };
         let span = tracing::info_span!(
             "rpc",
@@ -91,73 +98,67 @@ impl Guard {
             caller = field::Empty,
             status = field::Empty
         );
-        let response = match guard.admit(&request, needed) {
-            Ok(caller) => {
-                span.record("caller", field::display(&caller));
-                request.extensions_mut().insert(caller);
-                next.run(request).instrument(span.clone()).await
-            }
-            Err(status) => {
-                tracing::info!(parent: &span, from = remote_address(&request), "refused a call: {}", status.message());
-                guard.refuse(status)
-            }
-        };
-        let (protocol, status) = guard.outcome(&response);
+        let from = peer.address.ip();
+        let claim = Claim { peer, authorization: request.headers().get(AUTHORIZATION).cloned(), needed };
+        let response =
+            self.admit(claim, place, request).instrument(span.clone()).await.unwrap_or_else(|status| {
+                tracing::info!(parent: &span, %from, "refused a call: {}", status.message());
+                self.refuse(status)
+            });
+        let (protocol, status) = self.outcome(&response);
         span.record("status", &status);
-        guard.calls.add(1, &[KeyValue::new("protocol", protocol), KeyValue::new("status", status)]);
+        self.calls.add(1, &[KeyValue::new("protocol", protocol), KeyValue::new("status", status)]);
         response
     }
 
-    fn admit(&self, request: &Request, needed: Role) -> Result<Caller, Status> {
-        let mut caller = self.identify(request)?;
-        if caller.role < needed {
-            let message =
-                format!("{caller} is a reader, and this call needs an admin's token or certificate");
-            return Err(status(Code::PermissionDenied, "NEEDS_ADMIN", message));
-        }
-        // The forwarder's own name stays in the record, so that no admin can pass for another.
+    async fn admit(&self, claim: Claim, place: &Place, mut request: Request) -> Result<Response, Status> {
+        self.browsers.check(&request)?;
+        let mut caller = self.callers.admit(&claim)?;
         if let Some(origin) = request.headers().get(Caller::FORWARDED).and_then(|name| name.to_str().ok()) {
-            caller.name = format!("{:.200} via {caller}", printable(origin));
+            // The forwarder's own name stays in the record, so that no admin can pass for another. It calls as an
+            // admin, but the reads that it passes on may be anyone's.
+            caller = Caller { name: format!("{:.200} via {caller}", printable(origin)), role: claim.needed };
         }
-        Ok(caller)
+        let call = place.begin_call(Some(caller.role))?;
+        Span::current().record("caller", field::display(&caller));
+        request.extensions_mut().insert(caller);
+        request.extensions_mut().insert(claim.peer.address);
+        Ok(self.pass_on(request, call, Some(claim)).await)
     }
 
-    fn identify(&self, request: &Request) -> Result<Caller, Status> {
-        let Some(access) = &self.access else {
-            return Ok(Caller { name: format!("anonymous@{}", remote_address(request)), role: Role::Admin });
+    async fn pass_on(&self, request: Request, call: Call, claim: Option<Claim>) -> Response {
+        let is_trusted = claim.as_ref().is_some_and(|claim| claim.needed == Role::Admin);
+        let call = Arc::new(call);
+        let watch = |body, side| {
+            let shut_out = match claim.clone() {
+                Some(claim) => self.callers.clone().shut_out(claim).boxed(),
+                None => std::future::pending().boxed(),
+            };
+            Watched::wrap(body, side, call.clone(), shut_out)
         };
-        let access = access.load();
-        // With a certificate, the bare-metal manager still sends the header, empty.
-        let found = match request.headers().get(AUTHORIZATION).filter(|header| !header.is_empty()) {
-            Some(header) => by_header(&access, header).ok_or("the token is not in the server's access file"),
-            None => {
-                let chain = tls_connection(request).and_then(TlsConnectInfo::peer_certs);
-                match chain.as_ref().and_then(|chain| chain.first()) {
-                    Some(own) => (access.by_certificate(&tls::names(own)))
-                        .ok_or("none of the certificate's DNS or URI names is in the server's access file"),
-                    None => {
-                        Err("this server admits only known callers; send a token or a client certificate")
-                    }
-                }
-            }
-        };
-        found.cloned().map_err(|cause| status(Code::Unauthenticated, "UNKNOWN_CALLER", cause))
+        let request =
+            request.map(|body| watch(body, if is_trusted { Side::TrustedRequest } else { Side::Request }));
+        let Ok(response) = self.router.clone().oneshot(request).await;
+        response.map(|body| watch(body, Side::Reply(self.protocol())))
     }
 
     fn refuse(&self, status: Status) -> Response {
-        let message = status.message().to_owned();
-        match (self.protocol, status.code()) {
-            (Protocol::Grpc, _) => status.into_http(),
-            (Protocol::Http, Code::PermissionDenied) => (StatusCode::FORBIDDEN, message).into_response(),
-            (Protocol::Http, _) => {
-                (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Basic realm=\"weft\"")], message)
-                    .into_response()
+        if self.protocol() == Protocol::Grpc {
+            return status.into_http();
+        }
+        let body = Json(serde_json::json!({ "error": status.message() }));
+        match status.code() {
+            Code::Unauthenticated => {
+                (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Basic realm=\"weft\"")], body).into_response()
             }
+            Code::InvalidArgument => (StatusCode::UNSUPPORTED_MEDIA_TYPE, body).into_response(),
+            Code::ResourceExhausted => (StatusCode::TOO_MANY_REQUESTS, body).into_response(),
+            _ => (StatusCode::FORBIDDEN, body).into_response(),
         }
     }
 
     fn outcome(&self, response: &Response) -> (&'static str, String) {
-        match self.protocol {
+        match self.protocol() {
             Protocol::Http => ("http", response.status().as_str().to_owned()),
             Protocol::Grpc => {
                 let header = response.headers().get(Status::GRPC_STATUS);
@@ -170,31 +171,4 @@ impl Guard {
 impl Caller {
     /// The header in which a worker names the caller whose call it forwards.
     pub(crate) const FORWARDED: &str = "weft-forwarded-for";
-}
-
-/// UFM's clients send `Basic` with either a name and password or a bare token.
-fn by_header<'a>(access: &'a Access, header: &HeaderValue) -> Option<&'a Caller> {
-    let (scheme, proof) = header.to_str().ok()?.split_once(' ')?;
-    let by_token = access.by_token(proof.trim().as_bytes());
-    match scheme.to_ascii_lowercase().as_str() {
-        "bearer" => by_token,
-        "basic" => by_token.or_else(|| {
-            let pair = String::from_utf8(BASE64_STANDARD.decode(proof.trim()).ok()?).ok()?;
-            let (name, password) = pair.split_once(':')?;
-            access.by_token(password.as_bytes()).filter(|caller| caller.name == name)
-        }),
-        _ => None,
-    }
-}
-
-fn tls_connection(request: &Request) -> Option<&TlsConnectInfo<TcpConnectInfo>> {
-    request.extensions().get()
-}
-
-fn remote_address(request: &Request) -> String {
-    let connection = tls_connection(request).map(TlsConnectInfo::get_ref).or(request.extensions().get());
-    connection
-        .and_then(TcpConnectInfo::remote_addr)
-        .map(|address| address.ip().to_string())
-        .unwrap_or_default()
 }

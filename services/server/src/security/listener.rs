@@ -1,30 +1,27 @@
 //! A socket that serves gRPC or HTTP under a `Security`.
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arc_swap::ArcSwap;
-use futures::{Stream, StreamExt};
-use rustls::ServerConfig;
-use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
-use tonic::transport::Server;
 use weft_fabric::text::parse_file;
 
 use super::access::Access;
+use super::browser::BrowserCheck;
+use super::callers::Callers;
+use super::connection::Connection;
 use super::guard::{Guard, Protocol, Rule, grpc_rule};
-use super::{FILE_LIMIT_MEBIBYTES, Security, SecurityError, rotating, tls};
+use super::local::User;
+use super::rotating::{self, Rotating};
+use super::seats::{Seats, connection_limit};
+use super::tls::{self, ServerTls};
+use super::{FILE_LIMIT_MEBIBYTES, Security, SecurityError};
 
-const HANDSHAKES: usize = 512;
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-const STREAMS_PER_CONNECTION: u32 = 256;
-const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// How long calls in flight get to finish at a stop. Open streams would otherwise hold it for ever.
 const GRACE: Duration = Duration::from_millis(500);
 
@@ -32,8 +29,9 @@ pub struct Listener {
     /// Not yet tied to a runtime, since it may be served on another.
     socket: std::net::TcpListener,
     address: SocketAddr,
-    tls: Option<Arc<ArcSwap<ServerConfig>>>,
-    access: Option<Arc<ArcSwap<Access>>>,
+    tls: Option<Rotating<ServerTls>>,
+    callers: Callers,
+    host_names: Vec<String>,
 }
 
 impl Listener {
@@ -45,18 +43,21 @@ impl Listener {
         }
         security.credentials().token()?;
         let tls = follow_certificates(security)?;
-        let access = security.access_file.clone().map(|path| {
-            rotating::follow(vec![path.clone()], move || {
-                parse_file(&path, FILE_LIMIT_MEBIBYTES, Access::parse)
-            })
-        });
-        let access = access.transpose()?;
+        let access = security.access_file.as_deref().map(follow_access).transpose()?;
         if !is_local && access.is_some() && tls.is_none() {
             tracing::warn!(%address, "tokens reach this listener unencrypted; give --tls-cert and --tls-key");
         }
         let failed = |cause| SecurityError::Bind { address, cause };
         let socket = TcpListener::bind(address).await.and_then(TcpListener::into_std).map_err(failed)?;
-        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls, access })
+        let callers = match access {
+            Some(access) => Callers::Listed(access),
+            None if is_local => Callers::Local { own: User::who_made(&socket).map_err(failed)? },
+            None => Callers::Anyone,
+        };
+        let mut host_names = security.allowed_host.clone();
+        host_names
+            .extend(std::fs::read_to_string("/proc/sys/kernel/hostname").map(|name| name.trim().to_owned()));
+        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls, callers, host_names })
     }
 
     pub fn local_addr(&self) -> SocketAddr {
@@ -89,35 +90,52 @@ impl Listener {
         rule: Rule,
         stop: CancellationToken,
     ) -> Result<(), SecurityError> {
-        let Self { socket, address, tls, access } = self;
-        let socket = TcpListener::from_std(socket).map_err(|cause| SecurityError::Bind { address, cause })?;
-        let guard =
-            axum::middleware::from_fn_with_state(Guard::new(access, protocol, rule), Guard::intercept);
-        let routes = Routes::from(router.layer(guard)).prepare();
-        let server = Server::builder()
-            .accept_http1(protocol == Protocol::Http)
-            .max_concurrent_streams(STREAMS_PER_CONNECTION)
-            .http2_keepalive_interval(Some(PING_INTERVAL));
-        let serving = async {
-            match tls {
-                Some(config) => {
-                    let incoming = handshakes(connections(socket), config).map(Ok::<_, Infallible>);
-                    server.serve_with_incoming_shutdown(routes, incoming, stop.cancelled()).await
-                }
-                None => {
-                    let incoming = connections(socket).map(Ok::<_, Infallible>);
-                    server.serve_with_incoming_shutdown(routes, incoming, stop.cancelled()).await
-                }
+        let Self { socket, address, tls, callers, host_names } = self;
+        let mut socket =
+            TcpListener::from_std(socket).map_err(|cause| SecurityError::Bind { address, cause })?;
+        // Under a page's own name, a browser accepts no certificate of ours and sends no password for us. Between
+        // machines, gRPC goes by many names, and no browser speaks it unencrypted.
+        let takes_any_host = tls.is_some()
+            || matches!((&callers, protocol), (Callers::Listed(_), _) | (Callers::Anyone, Protocol::Grpc));
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let browsers = BrowserCheck { protocol, scheme, hosts: (!takes_any_host).then_some(host_names) };
+        let guard = Arc::new(Guard::new(callers, browsers, rule, router));
+
+        let (seats, mut open) = (Seats::default(), JoinSet::new());
+        let accepting = async {
+            loop {
+                // axum's `accept` backs off when descriptors run out.
+                let (stream, address) = axum::serve::Listener::accept(&mut socket).await;
+                let seat = seats.take(address.ip(), connection_limit()).await;
+                let connection = Connection {
+                    address,
+                    place: seat.place.clone(),
+                    guard: guard.clone(),
+                    stop: stop.clone(),
+                };
+                let served = connection.serve(stream, tls.clone());
+                open.spawn(async move { seat.evicted.run_until_cancelled(served).await });
+                // An evicted connection closes its descriptor before the next one is accepted.
+                tokio::task::yield_now().await;
+                while open.try_join_next().is_some() {}
             }
         };
-        tokio::select! {
-            served = serving => served.map_err(|cause| SecurityError::Serve { address, cause }),
-            () = async { stop.cancelled().await; sleep(GRACE).await } => Ok(()),
-        }
+        stop.run_until_cancelled(accepting).await;
+        drop(socket);
+        tokio::time::timeout(GRACE, async { while open.join_next().await.is_some() {} }).await.ok();
+        Ok(())
     }
 }
 
-fn follow_certificates(security: &Security) -> Result<Option<Arc<ArcSwap<ServerConfig>>>, SecurityError> {
+fn follow_access(path: &Path) -> Result<Rotating<Access>, SecurityError> {
+    let file = path.to_owned();
+    let access =
+        rotating::follow(vec![file.clone()], move || parse_file(&file, FILE_LIMIT_MEBIBYTES, Access::parse))?;
+    access.get().check_for_callers().map_err(|error| error.in_file(path))?;
+    Ok(access)
+}
+
+fn follow_certificates(security: &Security) -> Result<Option<Rotating<ServerTls>>, SecurityError> {
     let (authority, require) = (security.tls_ca.clone(), security.require_client_cert);
     if require && (authority.is_none() || security.tls_cert.is_none()) {
         return Err(SecurityError::Incomplete("--require-client-cert", "--tls-ca with --tls-cert"));
@@ -126,34 +144,5 @@ fn follow_certificates(security: &Security) -> Result<Option<Arc<ArcSwap<ServerC
     let Some((chain, key)) = credentials.certificate_and_key()? else { return Ok(None) };
     let (chain, key) = (chain.to_owned(), key.to_owned());
     let paths = [chain.clone(), key.clone()].into_iter().chain(authority.clone()).collect();
-    Ok(Some(rotating::follow(paths, move || {
-        tls::server_config(&chain, &key, authority.as_deref(), require)
-    })?))
-}
-
-/// axum's `accept` backs off when descriptors run out, where tonic's would spin.
-fn connections(socket: TcpListener) -> impl Stream<Item = TcpStream> {
-    futures::stream::unfold(socket, |mut socket| async {
-        let (stream, _) = axum::serve::Listener::accept(&mut socket).await;
-        stream.set_nodelay(true).ok();
-        Some((stream, socket))
-    })
-}
-
-fn handshakes(
-    connections: impl Stream<Item = TcpStream>,
-    config: Arc<ArcSwap<ServerConfig>>,
-) -> impl Stream<Item = TlsStream<TcpStream>> {
-    connections
-        .map(move |stream| timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config.load_full()).accept(stream)))
-        .buffer_unordered(HANDSHAKES)
-        .filter_map(|outcome| {
-            // A load balancer's probe hangs up without a word, which is no news.
-            let logged = |error: &std::io::Error| {
-                if error.kind() == std::io::ErrorKind::InvalidData {
-                    tracing::info!("refused a TLS handshake: {error}");
-                }
-            };
-            std::future::ready(outcome.ok().and_then(|shaken| shaken.inspect_err(logged).ok()))
-        })
+    Ok(Some(rotating::follow(paths, move || tls::server(&chain, &key, authority.as_deref(), require))?))
 }

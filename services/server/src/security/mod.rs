@@ -1,10 +1,16 @@
 //! Who may call a listener, and how this process proves itself to others.
 
 mod access;
+mod body;
+mod browser;
+mod callers;
+mod connection;
 mod credentials;
 mod guard;
 mod listener;
+mod local;
 mod rotating;
+mod seats;
 mod tls;
 
 use std::net::SocketAddr;
@@ -13,7 +19,9 @@ use std::path::PathBuf;
 use weft_fabric::text::FileError;
 
 pub use self::access::{Caller, Role};
+pub(crate) use self::connection::STREAMS_PER_CONNECTION;
 pub use self::credentials::{Credentials, connect};
+pub(crate) use self::guard::grpc_rule;
 pub use self::listener::Listener;
 
 /// The most that a certificate, key, token or access file may hold.
@@ -38,7 +46,8 @@ pub struct Security {
     /// Send the token in this file to workers and agents
     #[arg(long, env = "WEFT_TOKEN_FILE", value_name = "FILE")]
     pub token_file: Option<PathBuf>,
-    /// Admit only the callers in this file, each as a reader or an admin
+    /// Admit only the callers in this file, each as a reader or an admin [default: local users; root and this
+    /// process's user are admins]
     #[arg(long, env = "WEFT_ACCESS_FILE", value_name = "FILE")]
     pub access_file: Option<PathBuf>,
     /// Refuse connections that show no certificate signed by --tls-ca
@@ -47,6 +56,17 @@ pub struct Security {
     /// Listen beyond loopback without --access-file, so that anyone who connects is an admin
     #[arg(long, env = "WEFT_ALLOW_UNAUTHENTICATED")]
     pub allow_unauthenticated: bool,
+    /// Without TLS and --access-file, answer to these names as well as to addresses, localhost and the host name
+    #[arg(long, env = "WEFT_ALLOWED_HOST", value_name = "NAME[,NAME]", value_delimiter = ',', value_parser = host)]
+    pub allowed_host: Vec<String>,
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    let name = text.trim().trim_end_matches('.');
+    let is_plain = name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
+    (is_plain && !name.is_empty())
+        .then(|| name.to_owned())
+        .ok_or("expected a name like sm-1.example, with no port")
 }
 
 impl Security {
@@ -78,6 +98,4 @@ pub enum SecurityError {
     Bind { address: SocketAddr, cause: std::io::Error },
     #[error("cannot start the API's threads: {0}; raise the limit on processes or open files")]
     Threads(std::io::Error),
-    #[error("the listener on {address} failed: {cause}")]
-    Serve { address: SocketAddr, cause: tonic::transport::Error },
 }

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
+use rustls::server::danger::ClientCertVerifier;
 use rustls::{RootCertStore, ServerConfig};
 use weft_fabric::text::{FileError, TextError, parse_file};
 
@@ -38,12 +39,26 @@ pub fn private_key(path: &Path) -> Result<Pem<PrivateKeyDer<'static>>, FileError
     read(path, "unencrypted private key", |text| PrivateKeyDer::from_pem_slice(text).ok())
 }
 
-pub fn server_config(
+pub struct ServerTls {
+    pub config: Arc<ServerConfig>,
+    verifier: Arc<dyn ClientCertVerifier>,
+}
+
+impl ServerTls {
+    /// Whether the authorities of now would have taken the chain that a client showed at `then`.
+    pub fn still_trusts(&self, chain: &[CertificateDer<'_>], then: UnixTime) -> bool {
+        chain
+            .split_first()
+            .is_none_or(|(own, rest)| self.verifier.verify_client_cert(own, rest, then).is_ok())
+    }
+}
+
+pub fn server(
     chain: &Path,
     key: &Path,
     authority: Option<&Path>,
     require_client_cert: bool,
-) -> Result<ServerConfig, FileError> {
+) -> Result<ServerTls, FileError> {
     #[expect(
         deprecated,
         reason = "ring lacks post-quantum key exchange, but tonic and etcd-client use it too"
@@ -64,11 +79,11 @@ pub fn server_config(
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .expect("ring supports the default versions")
-        .with_client_cert_verifier(verifier)
+        .with_client_cert_verifier(verifier.clone())
         .with_single_cert(certificates(chain)?.content, private_key(key)?.content)
         .map_err(unusable(chain))?;
     config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    Ok(config)
+    Ok(ServerTls { config: Arc::new(config), verifier })
 }
 
 fn unusable<E: Display>(path: &Path) -> impl Fn(E) -> FileError {

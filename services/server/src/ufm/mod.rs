@@ -1,18 +1,19 @@
 //! The REST calls that orchestrators make to NVIDIA's UFM. Each is a call of the gRPC services, made in process.
 
+mod input;
 mod shapes;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::extract::rejection::JsonRejection;
-use axum::extract::{DefaultBodyLimit, FromRequest, FromRequestParts, Path, Query, Request};
+use axum::extract::{DefaultBodyLimit, FromRequestParts, Path};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Extension, Json, Router};
 use http::{Method, StatusCode};
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tonic::service::Routes;
 use tonic::{Code, Status};
 use weft_api::v1;
@@ -20,10 +21,13 @@ use weft_api::v1::fabric_service_client::FabricServiceClient;
 use weft_api::v1::partition_service_client::PartitionServiceClient;
 use weft_api::v1::subnet_service_client::SubnetServiceClient;
 
-use self::shapes::{Binding, Detail, PartitionView, PortFilter, PortView, QosUpdate, Unbinding};
+use self::input::{Body, LARGEST_BODY_MEBIBYTES, Query};
+use self::shapes::{Binding, Detail, Nothing, PartitionView, PortFilter, PortView, QosUpdate, Unbinding};
 use crate::{Caller, Role};
 
-const LARGEST_BODY_MEBIBYTES: usize = 2;
+/// These lists have no pages, so each is a whole copy while it is gathered.
+const LISTS_AT_ONCE: usize = 4;
+const LIST_PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn router(services: Routes) -> Router {
     let calls = Router::new()
@@ -40,7 +44,7 @@ pub fn router(services: Routes) -> Router {
         .nest("/ufmRestV3", calls)
         .fallback(async || Refusal(StatusCode::NOT_FOUND, "Weft does not have this call of UFM's".into()))
         .layer(DefaultBodyLimit::max(LARGEST_BODY_MEBIBYTES << 20))
-        .with_state(services)
+        .with_state(Shared { services, lists: Arc::new(Semaphore::new(LISTS_AT_ONCE)) })
 }
 
 /// Only what is known to be harmless is open to readers: `smconf` holds the keys.
@@ -51,7 +55,7 @@ pub fn rule(method: &Method, path: &str) -> Option<Role> {
 }
 
 #[derive(Debug)]
-struct Refusal(StatusCode, String);
+pub struct Refusal(StatusCode, String);
 
 type Answer<T> = Result<Json<T>, Refusal>;
 
@@ -76,50 +80,27 @@ impl From<Status> for Refusal {
     }
 }
 
-/// JSON, whatever its content type says.
-struct Body<T>(T);
-
-impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
-    type Rejection = Refusal;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, Refusal> {
-        // Any web page can have a browser post text, with the password that it remembers or to loopback.
-        if request.headers().contains_key(http::header::ORIGIN) {
-            return Err(Refusal(StatusCode::FORBIDDEN, "a web page may not change partitions".into()));
-        }
-        let bytes =
-            Bytes::from_request(request, state).await.map_err(|rejection| match rejection.status() {
-                code @ StatusCode::PAYLOAD_TOO_LARGE => Refusal(
-                    code,
-                    format!(
-                        "the body is over the limit of {LARGEST_BODY_MEBIBYTES} MiB; send fewer GUIDs at once"
-                    ),
-                ),
-                code => Refusal(code, rejection.body_text()),
-            })?;
-        let wrong = |rejection| {
-            Refusal(StatusCode::BAD_REQUEST, format!("{:.500}", JsonRejection::body_text(&rejection)))
-        };
-        Json::from_bytes(&bytes).map(|Json(body)| Self(body)).map_err(wrong)
-    }
+#[derive(Clone)]
+struct Shared {
+    services: Routes,
+    lists: Arc<Semaphore>,
 }
 
 /// The services, and on whose behalf they are called.
 struct Inner {
     services: Routes,
+    lists: Arc<Semaphore>,
     caller: Caller,
 }
 
-impl FromRequestParts<Routes> for Inner {
+impl FromRequestParts<Shared> for Inner {
     type Rejection = Response;
 
-    async fn from_request_parts(
-        parts: &mut http::request::Parts,
-        services: &Routes,
-    ) -> Result<Self, Response> {
+    async fn from_request_parts(parts: &mut http::request::Parts, shared: &Shared) -> Result<Self, Response> {
         let Extension(caller) =
             Extension::from_request_parts(parts, &()).await.map_err(IntoResponse::into_response)?;
-        Ok(Self { services: services.clone(), caller })
+        let Shared { services, lists } = shared.clone();
+        Ok(Self { services, lists, caller })
     }
 }
 
@@ -128,6 +109,13 @@ impl Inner {
         let mut request = tonic::Request::new(message);
         request.extensions_mut().insert(self.caller.clone());
         request
+    }
+
+    async fn turn_to_list(&self) -> Result<SemaphorePermit<'_>, Status> {
+        let turn = tokio::time::timeout(LIST_PATIENCE, self.lists.acquire()).await;
+        turn.ok()
+            .and_then(Result::ok)
+            .ok_or_else(|| Status::resource_exhausted("too many lists are being made; try again"))
     }
 
     fn partitions(&self) -> PartitionServiceClient<Routes> {
@@ -142,11 +130,11 @@ impl Inner {
     }
 }
 
-async fn version() -> Json<Value> {
+async fn version(_: Query<Nothing>) -> Json<Value> {
     Json(json!({ "ufm_release_version": concat!("weft-", env!("CARGO_PKG_VERSION")) }))
 }
 
-async fn configuration(inner: Inner) -> Answer<Value> {
+async fn configuration(inner: Inner, _: Query<Nothing>) -> Answer<Value> {
     let mut client = SubnetServiceClient::new(inner.services.clone());
     let keys = client.reveal_keys(inner.request(v1::RevealKeysRequest {})).await?.into_inner();
     let [m_key, sm_key, sa_key] = [keys.m_key, keys.sm_key, keys.sa_key].map(|key| format!("{key:#018x}"));
@@ -160,6 +148,7 @@ async fn configuration(inner: Inner) -> Answer<Value> {
 }
 
 async fn list(inner: Inner, Query(detail): Query<Detail>) -> Answer<BTreeMap<String, PartitionView>> {
+    let _turn = inner.turn_to_list().await?;
     let (mut all, mut request) = (BTreeMap::new(), v1::ListPartitionsRequest::default());
     loop {
         let page = inner.partitions().list_partitions(inner.request(request.clone())).await?.into_inner();
@@ -182,7 +171,19 @@ async fn partition(inner: Inner, Path(name): Path<String>, Query(detail): Query<
 }
 
 async fn bind(inner: Inner, Body(binding): Body<Binding>) -> Answer<Value> {
-    inner.partitions().add_members(inner.request(binding.into())).await?;
+    let request = v1::AddMembersRequest::try_from(binding).map_err(Status::invalid_argument)?;
+    // IPoIB is the whole partition's, and turning it off for these ports would cut off the other members.
+    if request.create_as.as_ref().is_some_and(|wanted| !wanted.ipoib)
+        && let Some(found) = inner.partition(request.name.clone()).await?.filter(|found| found.ipoib)
+    {
+        let message = format!(
+            "ip_over_ib is false, but partition {} has IPoIB for all its members; leave the field out, or turn \
+             IPoIB off in the partition first",
+            found.pkey
+        );
+        return Err(Refusal(StatusCode::CONFLICT, message));
+    }
+    inner.partitions().add_members(inner.request(request)).await?;
     Ok(Json(json!({})))
 }
 
@@ -202,6 +203,7 @@ async fn set_qos(inner: Inner, Body(update): Body<QosUpdate>) -> Answer<Value> {
 }
 
 async fn ports(inner: Inner, Query(filter): Query<PortFilter>) -> Answer<Vec<PortView>> {
+    let _turn = inner.turn_to_list().await?;
     let mut client = FabricServiceClient::new(inner.services.clone());
     let mut request = v1::ListPortsRequest { node_kind: filter.node_kind().into(), ..Default::default() };
     let mut all = Vec::new();

@@ -1,6 +1,11 @@
 //! UFM's JSON, to and from the API's messages.
+//!
+//! Every request denies unknown fields: one that Weft passed over might have been meant to narrow access.
+
+use std::collections::BTreeMap;
 
 use prost_types::FieldMask;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use weft_api::v1;
 
@@ -22,7 +27,7 @@ fn guid(text: &str) -> String {
     format!("0x{}", bare(&text.trim().to_ascii_lowercase()))
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Membership {
     #[default]
@@ -36,31 +41,58 @@ impl Membership {
     }
 }
 
+/// The query of a call that takes none.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Binding {
     pkey: String,
     guids: Vec<String>,
     #[serde(default)]
     index0: bool,
     ip_over_ib: Option<bool>,
-    #[serde(default)]
-    membership: Membership,
+    membership: Option<Membership>,
+    /// One for each GUID, in order.
+    memberships: Option<Vec<Membership>>,
 }
 
-impl From<Binding> for v1::AddMembersRequest {
-    fn from(binding: Binding) -> Self {
-        let membership = match binding.membership {
-            Membership::Full => v1::Membership::Full,
-            Membership::Limited => v1::Membership::Limited,
-        };
-        let member = |text: &String| v1::PartitionMember {
-            port: guid(text),
-            membership: membership.into(),
-            index0: binding.index0,
-        };
+impl Binding {
+    fn members(&self) -> Result<Vec<v1::PartitionMember>, String> {
+        let count = self.guids.len();
+        let each =
+            self.memberships.clone().unwrap_or_else(|| vec![self.membership.unwrap_or_default(); count]);
+        if each.len() != count {
+            return Err(format!("memberships has {} items for {count} GUIDs; give one for each", each.len()));
+        }
+        if self.membership.is_some_and(|common| each.iter().any(|&own| own != common)) {
+            return Err("membership and memberships disagree; give only one of them".to_owned());
+        }
+        let mut given = BTreeMap::new();
+        let members = self.guids.iter().zip(each).map(|(text, membership)| {
+            let port = guid(text);
+            if *given.entry(short_key(&port)).or_insert(membership) != membership {
+                return Err(format!("{port:.40} is listed as both full and limited; list it once"));
+            }
+            let membership = match membership {
+                Membership::Full => v1::Membership::Full,
+                Membership::Limited => v1::Membership::Limited,
+            };
+            Ok(v1::PartitionMember { port, membership: membership.into(), index0: self.index0 })
+        });
+        members.collect()
+    }
+}
+
+impl TryFrom<Binding> for v1::AddMembersRequest {
+    type Error = String;
+
+    fn try_from(binding: Binding) -> Result<Self, String> {
         let display_name = format!("{NAME_PREFIX}{}", short_key(&binding.pkey.to_ascii_lowercase()));
-        Self {
-            members: binding.guids.iter().map(member).collect(),
+        Ok(Self {
+            members: binding.members()?,
             create_as: Some(v1::Partition {
                 display_name,
                 ipoib: binding.ip_over_ib.unwrap_or(true),
@@ -68,18 +100,26 @@ impl From<Binding> for v1::AddMembersRequest {
             }),
             name: binding.pkey,
             ..Self::default()
-        }
+        })
     }
 }
 
+/// A client may send the body with which it added the ports. They are removed whatever they were added as.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Unbinding {
     pkey: String,
     guids: Vec<String>,
+    #[serde(rename = "index0")]
+    _index0: Option<IgnoredAny>,
+    #[serde(rename = "ip_over_ib")]
+    _ip_over_ib: Option<IgnoredAny>,
+    #[serde(rename = "membership", alias = "memberships")]
+    _membership: Option<IgnoredAny>,
 }
 
 impl From<Unbinding> for v1::RemoveMembersRequest {
-    fn from(Unbinding { pkey, guids }: Unbinding) -> Self {
+    fn from(Unbinding { pkey, guids, .. }: Unbinding) -> Self {
         Self {
             name: pkey,
             ports: guids.iter().map(|text| guid(text)).collect(),
@@ -89,7 +129,7 @@ impl From<Unbinding> for v1::RemoveMembersRequest {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 struct Qos {
     /// In KiB.
     mtu_limit: u16,
@@ -99,19 +139,21 @@ struct Qos {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct QosUpdate {
     pkey: String,
-    #[serde(flatten)]
-    qos: Qos,
+    mtu_limit: u16,
+    service_level: u32,
+    rate_limit: f64,
 }
 
 impl From<QosUpdate> for v1::UpdatePartitionRequest {
-    fn from(QosUpdate { pkey, qos }: QosUpdate) -> Self {
+    fn from(QosUpdate { pkey, mtu_limit, service_level, rate_limit }: QosUpdate) -> Self {
         let qos = v1::PartitionQos {
-            mtu_bytes: u32::from(qos.mtu_limit) * 1024,
+            mtu_bytes: u32::from(mtu_limit) * 1024,
             // 0 would ask for the default, where a rate below any real one is to be refused.
-            rate_mbps: ((qos.rate_limit * 1000.0).round() as u32).max(1),
-            service_level: qos.service_level,
+            rate_mbps: ((rate_limit * 1000.0).round() as u32).max(1),
+            service_level,
         };
         Self {
             partition: Some(v1::Partition { name: pkey, qos: Some(qos), ..Default::default() }),
@@ -122,7 +164,7 @@ impl From<QosUpdate> for v1::UpdatePartitionRequest {
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct Detail {
     guids_data: bool,
     qos_conf: bool,
@@ -175,6 +217,7 @@ impl PartitionView {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct PortFilter {
     sys_type: Option<SystemType>,
 }

@@ -11,6 +11,8 @@ use futures::TryFutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
+use tonic::transport::Uri;
+use weft_api::{ConnectError, Connector};
 use weft_fabric::opensm::conf::MAX_OUTSTANDING;
 use weft_fabric::opensm::guid2lid;
 use weft_fabric::topology;
@@ -46,7 +48,7 @@ pub struct Serve {
     #[arg(long, value_name = "NAME", value_parser = name)]
     node: Option<String>,
     /// Reach the fabric through the first of these agents that answers
-    #[arg(long, value_name = "URL[,URL]", value_delimiter = ',', conflicts_with_all = LOCAL_PORT)]
+    #[arg(long, value_name = "URL[,URL]", value_delimiter = ',', value_parser = url, conflicts_with_all = LOCAL_PORT)]
     agent: Vec<String>,
     /// Manage a simulated fabric: a topology file, or a shape such as tree-648
     #[arg(long, value_name = "TOPOLOGY", conflicts_with = "agent", conflicts_with_all = LOCAL_PORT)]
@@ -97,9 +99,12 @@ impl Serve {
         let mut config = self.config(&configured)?;
         let simulator = self.simulate.as_deref().map(simulate).transpose()?;
         let telemetry = self.telemetry.start("weft", &config.name, &self.security).await?;
-        let listener = Listener::bind(self.listen, &self.security).await?;
+        let mut security = self.security.clone();
+        let advertised = self.advertise.as_ref().and_then(|url| url.parse::<Uri>().ok());
+        security.allowed_host.extend(advertised.and_then(|url| url.host().map(str::to_owned)));
+        let listener = Listener::bind(self.listen, &security).await?;
         let ufm = match self.ufm_listen {
-            Some(address) => Some(Listener::bind(address, &self.security).await?),
+            Some(address) => Some(Listener::bind(address, &security).await?),
             None => None,
         };
         config.address = self.advertised(&listener)?;
@@ -163,7 +168,7 @@ impl Serve {
             bail!("other workers cannot reach {}; give this one's URL with --advertise", listener.url());
         }
         let url = self.advertise.clone().unwrap_or_else(|| listener.url());
-        weft_api::Connector::new(&url).context("--advertise")?;
+        Connector::new(&url).context("--advertise")?;
         Ok(url)
     }
 
@@ -212,6 +217,10 @@ fn readiness(status: &Status) -> Result<(), String> {
         (role @ (Role::Offline | Role::Fenced), None) => Err(role.to_string()),
         _ => Ok(()),
     }
+}
+
+fn url(text: &str) -> Result<String, ConnectError> {
+    Connector::new(text.trim()).map(|_| text.trim().to_owned())
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
