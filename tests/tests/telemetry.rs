@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
@@ -21,7 +23,7 @@ use serde_json::Value;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status};
-use weft_tests::{Worker, free_address, run};
+use weft_tests::{Process, Worker, binary, free_address, run, weft};
 
 /// The status code and the body.
 fn get(address: &str, path: &str) -> (String, String) {
@@ -108,6 +110,27 @@ fn a_line_that_keeps_coming_is_counted() {
     assert_eq!(log.lines().filter(|line| line.ends_with(message)).count(), 5, "{log}");
 }
 
+#[test]
+fn a_log_that_nobody_reads_holds_up_neither_a_change_nor_the_exit() {
+    let (folder, address) = (tempfile::tempdir().unwrap(), free_address());
+    let path = folder.path().join("log");
+    run(Command::new("mkfifo").arg(&path)).success();
+    let mut pipe = File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(&path).unwrap();
+    while pipe.write(b"\n").is_ok() {}
+    let serve = || {
+        let script = r#"exec "$0" serve --simulate tree-32 --listen "$1" 2> "$2""#;
+        Process::spawn(
+            Command::new("/bin/sh").args(["-c", script]).arg(binary()).arg(&address).arg(&path).env_clear(),
+        )
+    };
+    let worker = serve();
+    for words in [&["status", "--wait"][..], &["partition", "create", "0x10", "all", "--wait"]] {
+        run(weft(&["--server", &format!("http://{address}")]).args(words)).success();
+    }
+    assert_eq!(serve().wait().status.code(), Some(1), "a second worker finds the address taken");
+    worker.stop().success();
+}
+
 /// Keeps the names of the spans and metrics that it is sent.
 #[derive(Clone, Default)]
 struct Collector(Arc<Mutex<BTreeSet<String>>>);
@@ -149,14 +172,22 @@ fn traces_and_metrics_reach_a_collector() {
         .add_service(MetricsServiceServer::new(collector.clone()));
     runtime.spawn(services.serve_with_incoming(incoming));
 
-    let worker = Worker::start_with(&["--simulate", "tree-32", "--otlp-endpoint", &url], |command| {
-        command.env("OTEL_BSP_SCHEDULE_DELAY", "100").env("OTEL_METRIC_EXPORT_INTERVAL", "100");
-    });
-    worker.wait_for_role("master");
-    for name in
-        ["rpc", "sweep", "observe", "routing", "write", "store.write", "weft.master", "weft.api.calls"]
-    {
-        worker.process.wait_until(name, || collector.0.lock().unwrap().contains(name));
+    let (flag, variable) = (["WEFT_OTLP_ENDPOINT", &url], ["OTEL_EXPORTER_OTLP_ENDPOINT", &url]);
+    for [setting, url] in [flag, variable] {
+        let worker = Worker::start_with(&["--simulate", "tree-32"], |command| {
+            command
+                .env("OTEL_BSP_SCHEDULE_DELAY", "100")
+                .env("OTEL_METRIC_EXPORT_INTERVAL", "100")
+                .env(setting, url);
+        });
+        worker.wait_for_role("master");
+        for name in
+            ["rpc", "sweep", "observe", "routing", "write", "store.write", "weft.master", "weft.api.calls"]
+        {
+            worker.process.wait_until(name, || collector.0.lock().unwrap().contains(name));
+        }
+        worker.process.stop().success();
+        collector.0.lock().unwrap().clear();
     }
 }
 

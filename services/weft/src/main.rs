@@ -72,18 +72,15 @@ impl Command {
 fn main() -> ExitCode {
     let outcome = config::parse().and_then(|Arguments { command, global }| {
         let runtime = tokio::runtime::Runtime::new()?;
+        let _flush_if_this_panics = telemetry::FlushOnPanic;
         let outcome = runtime.block_on(command.run(&global));
         // A routing run that nobody awaits any more must not hold up the exit.
         runtime.shutdown_background();
         outcome
     });
-    match outcome {
-        Err(error) if !is_closed_pipe(&error) => {
-            eprintln!("weft: {}", one_line(&error));
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
-    }
+    let failure = outcome.err().filter(|error| !is_closed_pipe(error));
+    telemetry::finish(failure.as_ref().map(|error| format!("weft: {}", one_line(error))));
+    if failure.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
 /// As in `weft nodes | head`.

@@ -2,11 +2,17 @@
 //!
 //! No label names a port or a node, so the number of series does not grow with the fabric.
 
+use std::sync::Arc;
+
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{AsyncInstrument, Meter};
+use weft_api::v1;
 use weft_manager::events::EventKind;
 use weft_manager::report::{Counts, ProblemKind};
 use weft_manager::{Manager, Role};
+use weft_server::problem_kind;
+
+use super::log::Log;
 
 type Reading = fn(&Manager) -> u64;
 
@@ -40,20 +46,6 @@ const COUNTERS: &[(&str, &str, Reading)] = &[
     ("weft.sa_refusals", "Requests that the SA answered with an error.", |manager| manager.sa_counts().refused),
 ];
 
-const PROBLEM_KINDS: [(ProblemKind, &str); 12] = [
-    (ProblemKind::LocalPortDown, "local_port_down"),
-    (ProblemKind::StoreUnavailable, "store_unavailable"),
-    (ProblemKind::DuplicateGuid, "duplicate_guid"),
-    (ProblemKind::SilentNode, "silent_node"),
-    (ProblemKind::NoLid, "no_lid"),
-    (ProblemKind::RoutingFailed, "routing_failed"),
-    (ProblemKind::RoutingFallback, "routing_fallback"),
-    (ProblemKind::Partitions, "partitions"),
-    (ProblemKind::RefusedWrite, "refused_write"),
-    (ProblemKind::LinkDiffers, "link_differs"),
-    (ProblemKind::FlappingLink, "flapping_link"),
-    (ProblemKind::DegradedLink, "degraded_link"),
-];
 const SWEEP_SECONDS: [f64; 11] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0];
 
 pub(super) fn observe(meter: &Meter, manager: &Manager) {
@@ -71,6 +63,14 @@ pub(super) fn observe(meter: &Meter, manager: &Manager) {
         meter.u64_observable_gauge("weft.problems").with_description("What is wrong with the fabric now.");
     gauge.with_callback(bound(manager, all_problems)).build();
     tokio::spawn(count_events(meter.clone(), manager.clone()));
+}
+
+pub(super) fn observe_log(meter: &Meter, log: Arc<Log>) {
+    meter
+        .u64_observable_counter("weft.dropped_log_lines")
+        .with_description("Lines of the log that standard error did not take.")
+        .with_callback(move |series| series.observe(log.dropped(), &[]))
+        .build();
 }
 
 fn bound<Read: Fn(&Manager, &dyn AsyncInstrument<u64>)>(
@@ -93,12 +93,16 @@ fn nodes(manager: &Manager, series: &dyn AsyncInstrument<u64>) {
 }
 
 fn problems(manager: &Manager, kind: ProblemKind) -> u64 {
-    manager.snapshot().report.problems.iter().filter(|problem| problem.kind == kind).count() as u64
+    manager.problems().open.iter().filter(|problem| problem.kind == kind).count() as u64
 }
 
+/// The kinds are the API's, so each one that `weft health` can list has its series.
 fn all_problems(manager: &Manager, series: &dyn AsyncInstrument<u64>) {
-    for (kind, name) in PROBLEM_KINDS {
-        series.observe(problems(manager, kind), &[KeyValue::new("kind", name)]);
+    let problems = manager.problems();
+    for kind in (1..).map_while(|number| v1::ProblemKind::try_from(number).ok()) {
+        let count = problems.open.iter().filter(|problem| problem_kind(problem.kind) == kind).count();
+        let name = kind.as_str_name().trim_start_matches("PROBLEM_KIND_").to_ascii_lowercase();
+        series.observe(count as u64, &[KeyValue::new("kind", name)]);
     }
 }
 

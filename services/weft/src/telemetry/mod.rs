@@ -1,11 +1,14 @@
 //! Logs, traces, metrics and probes. Only the log is on unless it is asked for.
 
+mod collector;
 mod endpoint;
+mod log;
 mod metrics;
 mod repeats;
 
 use std::io::IsTerminal;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -13,7 +16,7 @@ use futures::FutureExt;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::MeterProvider;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{MetricExporter, SpanExporter, WithExportConfig};
+use opentelemetry_otlp::{ExporterBuildError, MetricExporter, SpanExporter, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -24,6 +27,8 @@ use tracing_subscriber::prelude::*;
 use weft_manager::Manager;
 use weft_server::{Listener, Security};
 
+use self::log::Log;
+pub use self::log::{FlushOnPanic, finish};
 use self::repeats::Repeats;
 
 /// How long a collector may hold up the exit.
@@ -39,8 +44,9 @@ pub struct Args {
     /// The form of the log, which goes to standard error
     #[arg(long, value_name = "FORMAT", default_value = "text")]
     log_format: LogFormat,
-    /// Send traces and metrics to this collector over OTLP/gRPC, like http://127.0.0.1:4317
-    #[arg(long, value_name = "URL", value_parser = collector)]
+    /// Send traces and metrics to this collector over OTLP/gRPC, like http://127.0.0.1:4317 [default:
+    /// $OTEL_EXPORTER_OTLP_ENDPOINT]
+    #[arg(long, value_name = "URL", value_parser = collector::url)]
     otlp_endpoint: Option<String>,
     /// Serve /metrics for Prometheus, and the probes /livez and /readyz, at this address
     #[arg(long, value_name = "ADDR")]
@@ -61,13 +67,6 @@ fn filter(text: &str) -> Result<Targets, &'static str> {
     targets.ok_or("expected error, warn, info, debug or trace, alone or as MODULE=LEVEL")
 }
 
-fn collector(url: &str) -> Result<String, &'static str> {
-    let uri = url.parse::<tonic::transport::Uri>().ok();
-    uri.filter(|uri| uri.scheme_str() == Some("http") && uri.host().is_some_and(|host| !host.is_empty()))
-        .map(|_| url.to_owned())
-        .ok_or("expected a URL like http://127.0.0.1:4317; for TLS, run a collector beside Weft")
-}
-
 pub struct Telemetry {
     repeats: Repeats,
     traces: Option<SdkTracerProvider>,
@@ -83,21 +82,30 @@ impl Args {
         instance: &str,
         security: &Security,
     ) -> anyhow::Result<Telemetry> {
+        let given_name = std::env::var("OTEL_SERVICE_NAME").ok().filter(|name| !name.is_empty());
         let resource = Resource::builder()
-            .with_service_name(service)
+            .with_service_name(given_name.unwrap_or_else(|| service.to_owned()))
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")))
             .with_attribute(KeyValue::new("service.instance.id", instance.to_owned()))
             .build();
         let mut metrics = SdkMeterProvider::builder().with_resource(resource.clone());
-        let mut traces = None;
-        if let Some(url) = &self.otlp_endpoint {
-            let spans = SpanExporter::builder().with_tonic().with_endpoint(url).build()?;
-            traces =
-                Some(SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(spans).build());
-            metrics = metrics
-                .with_periodic_exporter(MetricExporter::builder().with_tonic().with_endpoint(url).build()?);
+        let mut warnings = Vec::new();
+        let spans = self.exporter("TRACES", &mut warnings, |url| {
+            SpanExporter::builder().with_tonic().with_endpoint(url).build()
+        });
+        let traces = spans.map(|spans| {
+            SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(spans).build()
+        });
+        let series = self.exporter("METRICS", &mut warnings, |url| {
+            MetricExporter::builder().with_tonic().with_endpoint(url).build()
+        });
+        let is_exported = series.is_some();
+        if let Some(series) = series {
+            metrics = metrics.with_periodic_exporter(series);
         }
-        let repeats = self.install_subscriber(traces.as_ref())?;
+        let log = log::start().context("cannot start the log")?;
+        let repeats = self.install_subscriber(log.clone(), traces.as_ref())?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
         let mut endpoint = None;
         if let Some(address) = self.metrics_listen {
@@ -110,14 +118,37 @@ impl Args {
             metrics = metrics.with_reader(exporter.scope_info_enabled(false).build()?);
             endpoint = Some((listener, registry));
         }
-        let metrics = (traces.is_some() || endpoint.is_some()).then(|| metrics.build());
+        let metrics = (is_exported || endpoint.is_some()).then(|| metrics.build());
+        metrics.iter().for_each(|provider| metrics::observe_log(&provider.meter("weft"), log.clone()));
         // The listeners count their calls through it.
         metrics.iter().cloned().for_each(opentelemetry::global::set_meter_provider);
         Ok(Telemetry { repeats, traces, metrics, endpoint })
     }
 
-    fn install_subscriber(&self, traces: Option<&SdkTracerProvider>) -> anyhow::Result<Repeats> {
-        let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+    /// OpenTelemetry's variables may be set for a whole machine, so one that Weft cannot follow does not stop it.
+    fn exporter<T>(
+        &self,
+        signal: &str,
+        warnings: &mut Vec<String>,
+        build: impl FnOnce(String) -> Result<T, ExporterBuildError>,
+    ) -> Option<T> {
+        let url = match &self.otlp_endpoint {
+            Some(url) => Ok(Some(url.clone())),
+            None => collector::from_environment(signal, |name| std::env::var(name).ok()),
+        };
+        let built = url.and_then(|url| url.map(build).transpose().map_err(|error| error.to_string()));
+        built.unwrap_or_else(|cause| {
+            warnings.push(format!("no {} are exported: {cause}", signal.to_lowercase()));
+            None
+        })
+    }
+
+    fn install_subscriber(
+        &self,
+        log: Arc<Log>,
+        traces: Option<&SdkTracerProvider>,
+    ) -> anyhow::Result<Repeats> {
+        let log = tracing_subscriber::fmt::layer().with_writer(log).log_internal_errors(false);
         let log = match self.log_format {
             LogFormat::Text => log.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed(),
             LogFormat::Json => {
