@@ -49,3 +49,50 @@ tests:
           - { labels: '{alertname="WeftStoreUnreachable"}', value: 1 }
           - { labels: '{alertname="WeftUnreachableHosts"}', value: 1 }
           - { labels: '{alertname="WeftFlappingLinks"}', value: 1 }
+
+  - name: a failing store is critical on a master or a standby, and one that is unreachable is told once
+    interval: 1m
+    input_series:
+      - { series: 'weft_master{job="a", instance="1"}', values: 1+0x20 }
+      - { series: 'weft_master{job="a", instance="2"}', values: 0+0x20 }
+      - { series: 'weft_store_reachable{job="a", instance="1"}', values: 1+0x20 }
+      - { series: 'weft_store_reachable{job="a", instance="2"}', values: 1+0x20 }
+      - { series: 'weft_store_reachable{job="a", instance="3"}', values: 0+0x20 }
+      - { series: 'weft_problems{job="a", instance="1", kind="store_unavailable"}', values: 1+0x20 }
+      - { series: 'weft_problems{job="a", instance="2", kind="store_unavailable"}', values: 1+0x20 }
+      - { series: 'weft_problems{job="a", instance="3", kind="store_unavailable"}', values: 1+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, instance, severity) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="WeftStoreFailing", instance="1", severity="critical"}', value: 1 }
+          - { labels: '{alertname="WeftStoreFailing", instance="2", severity="critical"}', value: 1 }
+          - { labels: '{alertname="WeftStoreUnreachable", instance="3", severity="critical"}', value: 1 }
+
+  - name: a drain and a pause raise nothing, though new hosts stay down
+    interval: 1m
+    input_series:
+      - { series: 'weft_master{job="a", instance="1"}', values: 1+0x20 }
+      - { series: 'weft_paused{job="a", instance="1"}', values: 1+0x20 }
+      - { series: 'weft_unreachable_hosts{job="a", instance="1"}', values: 3+0x20 }
+      - { series: 'weft_problems{job="a", instance="1", kind="drained"}', values: 2+0x20 }
+      - { series: 'weft_problems{job="a", instance="1", kind="paused"}', values: 1+0x20 }
+      - { series: 'weft_problems{job="a", instance="1", kind="store_unavailable"}', values: 0+0x20 }
+    promql_expr_test:
+      - { expr: ALERTS, eval_time: 20m, exp_samples: [] }
+
+  - name: any other problem is a warning, from the master or from a standby about itself
+    interval: 1m
+    input_series:
+      - { series: 'weft_master{job="a", instance="1"}', values: 1+0x20 }
+      - { series: 'weft_master{job="a", instance="2"}', values: 0+0x20 }
+      - { series: 'weft_problems{job="a", instance="1", kind="lost_switch"}', values: 1+0x20 }
+      - { series: 'weft_problems{job="a", instance="1", kind="weak_key"}', values: 0+0x20 }
+      - { series: 'weft_problems{job="a", instance="2", kind="lost_link"}', values: 1+0x20 }
+      - { series: 'weft_problems{job="a", instance="2", kind="worker"}', values: 1+0x20 }
+    promql_expr_test:
+      - expr: count by (alertname, kind, severity) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - { labels: '{alertname="WeftProblem", kind="lost_switch", severity="warning"}', value: 1 }
+          - { labels: '{alertname="WeftProblem", kind="worker", severity="warning"}', value: 1 }

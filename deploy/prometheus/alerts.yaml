@@ -38,8 +38,19 @@ groups:
           summary: "{{ $labels.instance }} cannot reach its store"
           description: It can neither lead nor take over. Check etcd's quorum, and the network to it.
 
+      - alert: WeftStoreFailing
+        # A store that does not answer at all has the alert above.
+        expr: weft_problems{kind="store_unavailable"} > 0 unless ignoring (kind) weft_store_reachable == 0
+        for: 30s
+        labels:
+          severity: critical
+        annotations:
+          summary: "The store of {{ $labels.instance }} is full or failing"
+          description: Changes are refused until it takes writes again. `weft health` gives the cause.
+
       - alert: WeftUnreachableHosts
-        expr: max by (namespace, job) (weft_unreachable_hosts and weft_master == 1) > 0
+        # A pause keeps new hosts down on purpose.
+        expr: max by (namespace, job) (weft_unreachable_hosts and weft_master == 1 unless weft_paused == 1) > 0
         for: 5m
         labels:
           severity: warning
@@ -55,3 +66,18 @@ groups:
         annotations:
           summary: "Links that flap: {{ $value }}"
           description: Routes avoid them where they can. `weft status` lists them; reseat or replace their cables.
+
+      - alert: WeftProblem
+        # Drains and pauses are an operator's own doing. The other two kinds have alerts above.
+        expr: |
+          max by (namespace, job, kind) (
+            weft_problems{kind!~"drained|paused|store_unavailable|flapping_link"}
+            and ignoring (kind) weft_master == 1
+            or weft_problems{kind=~"configuration|worker"}
+          ) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Problems of the kind {{ $labels.kind }}: {{ $value }}"
+          description: "`weft health` lists them."

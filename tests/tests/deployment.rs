@@ -64,7 +64,12 @@ fn every_metric_of_the_alerts_and_the_dashboard_is_exported() {
     for file in ["deploy/prometheus/alerts.yaml", "deploy/grafana/weft.json"] {
         assert_all_exist(&names(&read(file), "weft_", '_'), &names(&metrics, "weft_", '_'));
     }
-    assert!(metrics.contains("weft_problems{kind=") && metrics.contains("weft_nodes{type="), "{metrics}");
+    let alerts = read("deploy/prometheus/alerts.yaml");
+    let selectors = alerts.split("{kind").skip(1).filter_map(|rest| rest.split('"').nth(1));
+    let kinds =
+        metrics.lines().filter_map(|line| line.strip_prefix("weft_problems{kind=")?.split('"').nth(1));
+    assert_all_exist(&selectors.flat_map(|kinds| kinds.split('|')).collect(), &kinds.collect());
+    assert!(metrics.contains("weft_nodes{type="), "{metrics}");
 }
 
 #[test]
