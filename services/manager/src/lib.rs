@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod administration;
+mod cluster;
 mod election;
 mod hub;
 mod sweeper;
@@ -11,11 +12,10 @@ mod values;
 mod worker;
 
 pub use administration::SaCounts;
+pub use cluster::{Config, Feed, PeerError, Peers, Position, SNAPSHOT_FORMAT, Vitals};
 pub use hub::{EventLog, TrapCount};
 pub use values::{
-    ChangeOptions, Compute, OperationError, Outcome, ProblemList, Snapshot, Timing, events, report,
+    ChangeOptions, Compute, Concern, Handover, Leader, Member, OperationError, Outcome, ProblemList, Role,
+    Snapshot, Status, Successor, Timing, events, report,
 };
-pub use worker::{
-    Concern, Config, Feed, Handover, Leader, LocalPeers, Manager, Member, Parts, PeerError, Peers, Position,
-    Role, SNAPSHOT_FORMAT, Status, Successor, Vitals,
-};
+pub use worker::{LocalPeers, Manager, Parts};

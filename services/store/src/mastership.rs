@@ -125,6 +125,14 @@ impl Mastership {
         }
     }
 
+    /// Fails if the store would refuse this worker's campaign, and stores nothing. etcd weighs a transaction
+    /// against its quota before it looks at the conditions, and this one's never holds.
+    pub async fn check_room(&self) -> Result<()> {
+        keys::check_schema(&*self.store).await?;
+        let never = [Condition::Absent(keys::TERM.into()), Condition::Equals(keys::TERM.into(), Vec::new())];
+        self.store.transact(&never, &[Change::put(keys::TERM, "")]).await.map(drop)
+    }
+
     /// Deletes the master key if it is still this one. The lease lives on.
     pub async fn resign(&self, master: &Master) -> Result<()> {
         self.store.transact(&[master.still_holds()], &[Change::Delete(keys::MASTER.into())]).await.map(drop)

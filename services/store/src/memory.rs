@@ -1,6 +1,7 @@
 //! A store in memory, with switches for the faults that etcd has. It runs on tokio's clock alone.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -28,6 +29,7 @@ struct Server {
     /// Makes each call atomic on a runtime with several threads.
     turn: Mutex<()>,
     switched: watch::Sender<()>,
+    is_full: AtomicBool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -82,6 +84,16 @@ impl MemoryStore {
         self.server.switched.send_replace(());
     }
 
+    /// As etcd over its quota: transactions and new leases are refused, and all else goes on.
+    pub fn set_full(&self, is_full: bool) {
+        self.server.is_full.store(is_full, Ordering::Relaxed);
+    }
+
+    fn require_room(&self) -> Result<()> {
+        let refusal = || StoreError::Refused("the memory store is full; make room".into());
+        if self.server.is_full.load(Ordering::Relaxed) { Err(refusal()) } else { Ok(()) }
+    }
+
     /// Ends a lease behind its holder's back.
     pub fn drop_lease(&self, lease: LeaseId) {
         self.server.local.revoke(lease);
@@ -113,7 +125,7 @@ impl MemoryStore {
     }
 
     async fn call<T>(&self, operation: impl FnOnce(&Arc<Local>) -> Result<T>) -> Result<T> {
-        let Server { local, turn, switched } = &*self.server;
+        let Server { local, turn, switched, .. } = &*self.server;
         let link = *self.link.lock();
         let travel = async || {
             if !link.latency.is_zero() {
@@ -147,6 +159,7 @@ impl Store for MemoryStore {
 
     async fn transact(&self, conditions: &[Condition], changes: &[Change]) -> Result<bool> {
         self.call(|local| {
+            self.require_room()?;
             let admitted = local.admits(conditions, changes)?;
             if admitted {
                 local.apply(changes);
@@ -161,7 +174,7 @@ impl Store for MemoryStore {
     }
 
     async fn grant(&self, ttl: Duration) -> Result<Lease> {
-        self.call(|local| Ok(local.grant(ttl))).await
+        self.call(|local| self.require_room().map(|()| local.grant(ttl))).await
     }
 
     async fn keep_alive(&self, lease: LeaseId) -> Result<bool> {

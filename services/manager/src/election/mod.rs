@@ -2,21 +2,23 @@
 //! lease takes part: another SM must never hand over to one that cannot write.
 
 mod machine;
+mod others;
 mod review;
 mod watch;
 
 use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch::Sender};
+use tokio::sync::{Notify, watch::Receiver, watch::Sender};
 use tokio::time::Instant;
 use weft_fabric::Policy;
 use weft_fabric::policy::Keys;
-use weft_mad::{Layout, MKey, Method, PortGuid, SmControl, SmInfo, SmState, Smp, SmpData, Status};
+use weft_mad::{Layout, MKey, Method, PortGuid, SmControl, SmInfo, SmKey, SmState, Smp, SmpData, Status};
 use weft_port::{Packet, PortIdentity, Transactor};
 
 use self::machine::Machine;
 use self::review::Contact;
+use crate::values::report::Problem;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
@@ -42,7 +44,10 @@ pub(crate) struct Standing {
     pub foreign_master: Option<SmInfo>,
     /// Whether any other SM would take over from a master that fell silent.
     pub has_rivals: bool,
+    /// The problem, if any, that keeps the election from working.
     pub concern: Option<String>,
+    /// One for each other SM.
+    pub problems: Vec<Problem>,
 }
 
 pub(crate) struct Election {
@@ -50,7 +55,7 @@ pub(crate) struct Election {
     port: PortIdentity,
     state: Mutex<State>,
     changed: Notify,
-    pub standing: Sender<Standing>,
+    standing: Sender<Standing>,
 }
 
 struct State {
@@ -72,11 +77,17 @@ impl State {
         self.active_until.is_some_and(|until| Instant::now() < until)
     }
 
-    /// A port checks the M_Key of every SMP but SMInfo, which it leaves to its SM.
-    fn admits(&self, method: Method, key: MKey) -> bool {
+    /// The SM_Key in the answer, if there is to be one. A port checks the M_Key of every SMP but SMInfo.
+    ///
+    /// The asker's SM_Key plays no part: OpenSM asks with none, and ignores an SM that does not show its own.
+    fn shown_key(&self, method: Method, key: MKey) -> Option<SmKey> {
         let Keys { m_key, former_m_keys, m_key_protection, .. } = &self.keys;
-        let is_open = *m_key == MKey::NONE || method == Method::GET && *m_key_protection < 2;
-        is_open || key == *m_key || former_m_keys.contains(&key)
+        let has_key = *m_key == MKey::NONE || key == *m_key || former_m_keys.contains(&key);
+        match (has_key, method, m_key_protection) {
+            (true, ..) | (false, Method::GET, 0) => Some(self.machine.own().key()),
+            (false, Method::GET, 1) => Some(SmKey::NONE),
+            _ => None,
+        }
     }
 }
 
@@ -98,6 +109,14 @@ impl Election {
             changed: Notify::new(),
             standing: Sender::default(),
         }
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.standing.borrow().clone()
+    }
+
+    pub fn standings(&self) -> Receiver<Standing> {
+        self.standing.subscribe()
     }
 
     pub fn configure(&self, policy: &Policy) {
@@ -143,9 +162,7 @@ impl Election {
         let Ok(request) = Smp::decode(&packet.bytes) else { return };
         let (header, sender) = (request.header(), request.data().read::<SmInfo>());
         let mut state = self.state.lock();
-        if !state.admits(header.method(), request.m_key()) {
-            return;
-        }
+        let Some(shown_key) = state.shown_key(header.method(), request.m_key()) else { return };
         let control = SmControl(header.modifier());
         let status = match header.method() {
             Method::GET => Status::SUCCESS,
@@ -164,10 +181,10 @@ impl Election {
         let (is_active, answers, own) = (state.is_active(), state.answers, state.machine.own());
         drop(state);
 
-        // The key goes to every asker: OpenSM asks with none, and ignores an SM that does not show it.
         let answer = own
+            .with_key(shown_key)
             .with_state(if is_active { own.state() } else { SmState::NOT_ACTIVE })
-            .with_activity_count(answers.wrapping_add(self.transactor.sent() as u32));
+            .with_activity_count(answers.wrapping_add(self.transactor.sent() as u32).max(1));
         let bytes = request.reply(status, SmpData::of(&answer)).0.to_vec();
         self.transactor.respond(Packet { address: packet.address, bytes });
     }

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use weft_fabric::{Fabric, Policy, model::Routes};
-use weft_mad::{
-    Capabilities, DirectedRoute, Lid, PortGuid, PortInfo, PortNumber, SmControl, SmInfo, SmState,
-};
+use weft_fabric::{Fabric, Policy, PortId, model::Routes};
+use weft_mad::{Capabilities, DirectedRoute, Lid, PortGuid, PortInfo, SmControl, SmInfo, SmState};
 use weft_port::{Failure, Request};
 
 use super::machine::{Decision, Incumbent};
-use super::{Election, Review, Standing, Verdict};
+use super::{Election, Review, Standing, Verdict, others};
+use crate::values::report::{Problem, ProblemKind};
 
 /// A frozen worker's port still shows IsSM, and a takeover must not wait long for it.
 const COLLEAGUE_TIMEOUT: Duration = Duration::from_millis(50);
@@ -21,11 +20,13 @@ const STRANGER_TIMEOUT: Duration = Duration::from_millis(100);
 pub(super) struct Contact {
     pub guid: PortGuid,
     pub lid: Lid,
-    pub number: PortNumber,
+    /// In the fabric that was reviewed.
+    port: PortId,
     pub route: DirectedRoute,
     /// Whether our own port's MasterSMLID is this port's.
     is_named: bool,
     is_colleague: bool,
+    runs_sm: bool,
 }
 
 impl Contact {
@@ -79,26 +80,31 @@ impl Election {
         let mut state = self.state.lock();
         let newcomer = managers.iter().find(|other| other.state() == SmState::DISCOVERING);
         state.watched = followed.or(newcomer.and_then(|other| contact(other.guid()))).cloned();
-        let active = || managers.iter().filter(|other| other.state() != SmState::NOT_ACTIVE);
-        let concern = if decision == Decision::Rest {
-            Some(
-                "another subnet manager sent DISABLE; have it send STANDBY, or run `weft failover`"
-                    .to_owned(),
-            )
-        } else {
-            active().find(|other| !state.machine.trusts(other)).map(|other| {
-                let guid = other.guid();
-                format!("the subnet manager at {guid} has another SM_Key; give both the same one, or stop it")
-            })
-        };
+        let (mut problems, mut concern) = (Vec::new(), None);
+        for (contact, answer) in contacts.iter().zip(&answers) {
+            let is_trusted = answer.as_ref().map_or(true, |other| state.machine.trusts(other));
+            // A colleague that falls silent is missed as a standby. A port that only had an SM is no SM.
+            let counts = answer.is_ok() || contact.runs_sm && !contact.is_colleague;
+            if let Some(problem) =
+                others::problem(fabric, contact.port, answer, is_trusted).filter(|_| counts)
+            {
+                concern = concern.or((!is_trusted).then(|| problem.message.clone()));
+                problems.push(problem);
+            }
+        }
+        if decision == Decision::Rest {
+            problems.push(Problem::general(ProblemKind::Worker, others::DISABLED));
+            concern = Some(others::DISABLED.to_owned());
+        }
         self.standing.send_replace(Standing {
             leads: Some(leads),
             foreign_master: followed.map(|followed| {
                 manager(followed.guid)
                     .unwrap_or(SmInfo::default().with_guid(followed.guid).with_state(SmState::MASTER))
             }),
-            has_rivals: active().next().is_some(),
+            has_rivals: managers.iter().any(|other| other.state() != SmState::NOT_ACTIVE),
             concern,
+            problems,
         });
         let verdict = match leads {
             true => Verdict::Lead { after_foreign_master: state.machine.take_foreign_master() },
@@ -122,7 +128,7 @@ impl Election {
 
     /// Whether the port shows IsSM, if it answers.
     pub(super) async fn shows_sm(&self, contact: &Contact) -> Option<bool> {
-        let request = Request::get::<PortInfo>(contact.route.clone(), None, contact.number.0.into());
+        let request = Request::get::<PortInfo>(contact.route.clone(), None, contact.port.number.0.into());
         let info: PortInfo = self.transactor.request(request).await.ok()?.read();
         Some(runs_sm(&info))
     }
@@ -139,7 +145,7 @@ impl Election {
                 (is_named || runs_sm(info)).then_some(())?;
                 let route = routes.get_or_insert_with(|| Routes::new(fabric)).to(fabric, id)?;
                 let is_colleague = colleagues.contains(&guid);
-                Some(Contact { guid, lid, number: id.number, route, is_named, is_colleague })
+                Some(Contact { guid, lid, port: id, route, is_named, is_colleague, runs_sm: runs_sm(info) })
             })
             .collect()
     }

@@ -61,6 +61,9 @@ pub(crate) struct SweeperParts {
     pub lids: LidMap,
     /// Whether the LID map may be older than the LIDs that ports hold, as after a restore.
     pub adopt_live_lids: bool,
+    /// Whether Weft can prove that it has held this port, and stored every join, since hosts last registered.
+    #[expect(dead_code)]
+    pub has_held_port: bool,
     /// As the last master published it. It only saves time: all of it is read back.
     pub inherited: Option<Arc<Snapshot>>,
     /// Set once hosts point at this worker.

@@ -4,6 +4,7 @@ mod commands;
 pub mod events;
 mod problems;
 pub mod report;
+mod status;
 mod timing;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ pub use self::commands::{ChangeOptions, OperationError, Outcome};
 pub(crate) use self::commands::{Command, Operation, Reply};
 pub use self::problems::ProblemList;
 use self::report::Report;
+pub use self::status::{Concern, Handover, Leader, Member, Role, Status, Successor};
 pub use self::timing::{Compute, Timing};
 
 /// Immutable. On a master it comes from the sweeper; on a standby, from the master.

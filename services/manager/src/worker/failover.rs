@@ -1,15 +1,15 @@
 //! The list of members, and handing over on purpose.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use weft_fabric::Subnet;
 
-use super::records::{self, Card};
-use super::{Handover, Leader, Manager, Member, Role, Successor, Vitals};
-use crate::values::OperationError;
+use super::Manager;
+use crate::cluster::records::{self, Card};
+use crate::cluster::{Roster, Vitals};
+use crate::values::{Handover, Leader, Member, OperationError, Role, Successor};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(1);
 /// A standby that lags for longer takes over with what it has.
@@ -22,8 +22,13 @@ const POLL: Duration = Duration::from_millis(25);
 impl Manager {
     /// The workers that hold a port and a lease, in order of name. Each is asked how it is.
     pub async fn members(&self) -> Result<Vec<Member>, OperationError> {
-        let listed =
-            self.core.mastership.members().await.map_err(|error| OperationError::Store(error.to_string()))?;
+        let listed = self
+            .worker
+            .store
+            .mastership()
+            .members()
+            .await
+            .map_err(|error| OperationError::Store(error.to_string()))?;
         let cards = listed
             .into_iter()
             .filter_map(|member| Some((member.name, records::decode::<Card>(&member.value)?)));
@@ -43,15 +48,27 @@ impl Manager {
         Ok(members.collect())
     }
 
-    /// Returns once the new master serves. With no healthy standby it refuses, and nothing changes.
+    /// Returns once the new master serves. If none could, it refuses, and nothing changes.
     pub async fn failover(&self, successor: Successor) -> Result<Handover, OperationError> {
-        let from = self.core.config.name.clone();
+        let from = self.worker.config.name.clone();
         let status = self.status();
         let own = status.leader.filter(|leader| status.role.holds_lease() && leader.name == from);
         let own = own.ok_or(OperationError::NotMaster)?;
-        let Some(chosen) = choose(&self.members().await?, &from, &successor, &self.snapshot().subnet)? else {
+        let Some(chosen) =
+            choose(&self.members().await?, &from, &successor, &self.snapshot().subnet).transpose()
+        else {
             return Ok(Handover { from, to: own });
         };
+        // A successor has to write the master key and load the state, and so would this worker, to come back.
+        let store = &self.worker.store;
+        if !store.is_exclusive()
+            && let Err(error) = futures::try_join!(store.check_room(), store.load())
+        {
+            return Err(OperationError::Refused(format!(
+                "no worker could take over, so {from} stays: {error}"
+            )));
+        }
+        let chosen = chosen?;
         if self.snapshot().subnet.policy.paused {
             let reason =
                 "writes are paused, so hosts could not be told of a new master; run `weft resume` first";
@@ -61,7 +78,7 @@ impl Manager {
         if self.status().leader.as_ref() != Some(&own) {
             return Err(OperationError::NotMaster);
         }
-        self.core.successor.send_replace(Some((own.epoch, chosen.name.clone())));
+        self.worker.successor.send_replace(Some((own.epoch, chosen.name.clone())));
         let to = timeout(FAILOVER_LIMIT, self.next_master(&own)).await.map_err(|_| {
             let reason =
                 format!("{from} has made way, but no master serves yet; see the status of {}", chosen.name);
@@ -76,23 +93,29 @@ impl Manager {
 
     /// Hands over if it can, answering hosts meanwhile, and then gives up the lease and the port.
     pub async fn shutdown(&self) {
-        self.core.is_leaving.store(true, Ordering::Relaxed);
-        if matches!(self.status().role, Role::Master | Role::Deferring) && !self.store().is_exclusive() {
+        let (is_clustered, start) = (!self.store().is_exclusive(), Instant::now());
+        self.worker.board.update(|status| status.is_leaving = true);
+        if matches!(self.status().role, Role::Master | Role::Deferring) && is_clustered {
+            let unmanaged = "stopping without a successor, so the fabric may have no subnet manager";
             match timeout(SHUTDOWN_LIMIT, self.failover(Successor::Any)).await {
                 Ok(Ok(handover)) => tracing::info!("{} has taken over", handover.to.name),
-                Ok(Err(error)) => tracing::warn!("stopping without a successor: {error}"),
-                Err(_) => tracing::warn!("stopping before a successor serves"),
+                Ok(Err(error)) => tracing::warn!("{unmanaged}: {error}"),
+                Err(_) => tracing::warn!("{unmanaged}: none serves yet"),
             }
         }
-        self.core.stop.cancel();
+        if self.worker.attendance.lock().has_spare() {
+            // The others are to read that this is no crash.
+            sleep_until(start + Roster::POLL * 3 / 2).await;
+        }
+        self.worker.stop.cancel();
         self.stopped().await;
     }
 
     async fn probe(&self, name: &str, address: &str) -> Option<Vitals> {
-        if name == self.core.config.name {
+        if name == self.worker.config.name {
             return Some(self.vitals());
         }
-        timeout(PROBE_LIMIT, self.core.parts.peers.probe(address)).await.ok()?.ok()
+        timeout(PROBE_LIMIT, self.worker.peers.probe(address)).await.ok()?.ok()
     }
 
     async fn catch_up(&self, standby: &Member) {

@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use weft_fabric::{LidRange, PortId, topology};
 use weft_mad::PortGuid;
+use weft_manager::report::ProblemKind;
 use weft_manager::{Compute, Config, LocalPeers, Manager, Parts, Role, Status, Timing};
 use weft_port::{Agent, Clock, Delivery, ExclusivePort, PortEvent, PortSource};
 use weft_sim::{Options, SimulatedAdapter, Simulator};
@@ -152,6 +153,12 @@ impl Cluster {
 
     pub fn role(&self, name: &str) -> Role {
         self.status(name).role
+    }
+
+    /// The messages of that worker's open problems of one kind.
+    pub fn problems_of(&self, name: &str, kind: ProblemKind) -> Vec<String> {
+        let problems = self.manager(name).problems().open.into_iter();
+        problems.filter(|problem| problem.kind == kind).map(|problem| problem.message).collect()
     }
 
     pub fn store_of(&self, name: &str) -> MemoryStore {

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use weft_mad::{AttributeId, Layout, Method, SmInfo, SmState, Smp, SmpData, Status};
 
 use self::gate::Gate;
 pub use self::local::ExclusivePort;
@@ -175,8 +176,25 @@ impl Shared {
             }
         };
         drop(state);
-        if let Some(sink) = sink {
-            sink(delivery);
+        match (sink, delivery) {
+            (Some(sink), delivery) => sink(delivery),
+            (None, Delivery::Packet(packet)) => self.answer_alone(packet),
+            (None, _) => {}
+        }
+    }
+
+    /// The port shows IsSM even while no worker uses it, and silence would pass for an SM that hangs. The activity
+    /// count stays 0, which no worker's does.
+    fn answer_alone(&self, packet: Packet) {
+        let Ok(request) = Smp::decode(&packet.bytes) else { return };
+        let header = request.header();
+        if header.class().is_smp()
+            && (header.method(), header.attribute()) == (Method::GET, AttributeId::SM_INFO)
+        {
+            let info =
+                SmInfo::default().with_guid(self.adapter.identity().guid).with_state(SmState::NOT_ACTIVE);
+            let bytes = request.reply(Status::SUCCESS, SmpData::of(&info)).0.to_vec();
+            let _ = self.adapter.send(Packet { bytes, ..packet }, Duration::ZERO);
         }
     }
 

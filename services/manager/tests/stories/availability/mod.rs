@@ -2,6 +2,7 @@
 
 mod agents;
 mod failover;
+mod health;
 mod policy;
 mod rivals;
 mod store;

@@ -12,6 +12,7 @@ use crate::harness::{Cluster, LEASE, config};
 async fn a_takeover_keeps_the_clusters_policy_and_keys() {
     let mut policy = Policy { subnet_prefix: SubnetPrefix(0xFEC0 << 48), ..Policy::default() };
     (policy.keys.m_key, policy.keys.m_key_protection) = (MKey(77), 2);
+    policy.keys.sa_key = Some(weft_mad::SmKey(5));
     let cluster = Cluster::new();
     cluster.start(Config { policy: policy.clone(), ..config("a") }, "host-0").await;
     cluster.settle().await;

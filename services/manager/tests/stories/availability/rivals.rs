@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 use weft_fabric::Policy;
 use weft_mad::{AttributeId, MKey, Method, Priority, SmControl, SmInfo, SmKey, SmState, Smp, SmpData};
+use weft_manager::report::ProblemKind;
 use weft_manager::{Concern, Config, Role};
 
 use crate::harness::{Cluster, LEASE, config};
@@ -54,13 +55,16 @@ async fn only_the_lease_holder_takes_part_in_the_election() {
 
 #[tokio::test(start_paused = true)]
 async fn sminfo_is_guarded_by_the_m_key() {
-    let (cluster, mut config) = (Cluster::new(), config("a"));
-    (config.policy.keys.m_key, config.policy.keys.m_key_protection) = (MKey(77), 1);
-    cluster.start(config, "host-0").await;
-    cluster.settle().await;
-    assert!(ask(&cluster, "host-0", get()).await.is_some());
-    assert!(ask(&cluster, "host-0", set(SmControl::DISCOVER)).await.is_none());
-    assert!(ask(&cluster, "host-0", set(SmControl::DISCOVER).with_m_key(MKey(77))).await.is_some());
+    for (protection, shown) in [(0, Some(SmKey(1))), (1, Some(SmKey::NONE)), (2, None)] {
+        let (cluster, mut config) = (Cluster::new(), config("a"));
+        (config.policy.keys.m_key, config.policy.keys.m_key_protection) = (MKey(77), protection);
+        cluster.start(config, "host-0").await;
+        cluster.settle().await;
+        let key = async |request| ask(&cluster, "host-0", request).await.map(|answer| answer.key());
+        assert_eq!((key(get()).await, key(get().with_m_key(MKey(77))).await), (shown, Some(SmKey(1))));
+        assert!(key(set(SmControl::DISCOVER)).await.is_none());
+        assert!(key(set(SmControl::DISCOVER).with_m_key(MKey(77))).await.is_some());
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -68,6 +72,10 @@ async fn a_lower_newcomer_writes_nothing_until_the_master_is_gone() {
     let (first, second) = meet(ranked("old", 9), ranked("new", 1)).await;
     assert_eq!((second.role("new"), first.sim.counts().sets), (Role::Deferring, 0));
     assert_eq!(second.status("new").foreign_master.unwrap().guid(), first.guid("host-0"));
+    let [waiting, leading] = [(&first, "old"), (&second, "new")]
+        .map(|(it, name)| it.problems_of(name, ProblemKind::OtherManager).concat());
+    assert!(waiting.contains("\"host-16\"") && waiting.contains("waits with priority 1"), "{waiting}");
+    assert!(leading.contains("\"host-0\"") && leading.contains("is master"), "{leading}");
 
     let lids = first.lids();
     first.crash("old").await;

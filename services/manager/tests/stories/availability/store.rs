@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use tokio::time::sleep;
-use weft_manager::Role;
+use weft_mad::Priority;
+use weft_manager::report::ProblemKind;
+use weft_manager::{Role, Successor};
 use weft_store::{Change, Store};
 
-use crate::harness::{Cluster, LEASE};
+use crate::harness::{Cluster, LEASE, waiting};
 
 #[tokio::test(start_paused = true)]
 async fn a_cluster_at_rest_writes_nothing_to_the_store() {
@@ -113,4 +115,68 @@ async fn a_wiped_store_is_filled_again_from_what_the_workers_know() {
     let after = weft_store::load(&cluster.store).await.unwrap();
     assert_eq!((after.policy, after.lids), (before.policy, before.lids));
     assert!(cluster.sim.counts().reregistrations.contains_key(&cluster.sim.port("host-5")));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_store_stops_changes_and_handovers_but_no_repair() {
+    let cluster = Cluster::pair().await;
+    let leader = cluster.status("a").leader;
+    cluster.store.set_full(true);
+    let refusal = cluster.manager("a").failover(Successor::Any).await.unwrap_err();
+    assert!(refusal.to_string().contains("is full"), "{refusal}");
+    assert!(cluster.edit(waiting(), |policy| policy.priority = Priority(9)).await.is_err());
+    cluster.sim.pull(cluster.sim.cable("leaf-1", "spine-0"));
+    cluster.settle().await;
+
+    // It could not get the key back, so it keeps it while its link is down.
+    cluster.sim.pull(cluster.sim.port("host-0"));
+    sleep(3 * LEASE).await;
+    cluster.sim.restore(cluster.sim.port("host-0"));
+    cluster.settle().await;
+    assert_eq!(cluster.status("a").leader, leader);
+
+    cluster.store.set_full(false);
+    sleep(LEASE).await;
+    assert_eq!(cluster.manager("a").failover(Successor::Any).await.unwrap().to.name, "b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_master_that_crashes_while_the_store_is_full_is_succeeded_once_there_is_room() {
+    let cluster = Cluster::pair().await;
+    cluster.store.set_full(true);
+    cluster.crash("a").await;
+    sleep(10 * LEASE).await;
+    assert_eq!((cluster.role("b"), cluster.sim.counts().sets), (Role::Standby, 0));
+    assert_eq!(cluster.problems_of("b", ProblemKind::StoreUnavailable).len(), 1);
+    cluster.store.set_full(false);
+    assert!(cluster.until_serving("b").await < LEASE / 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn state_that_cannot_be_loaded_bars_a_handover_and_holds_no_master_key() {
+    const DAMAGED: &str = "state/registry/damaged";
+    let cluster = Cluster::pair().await;
+    cluster.store.transact(&[], &[Change::put(DAMAGED, "{")]).await.unwrap();
+    let refusal = cluster.manager("a").failover(Successor::Any).await.unwrap_err();
+    assert!(refusal.to_string().contains(DAMAGED), "{refusal}");
+    assert_eq!(cluster.settle().await, "a");
+
+    cluster.crash("a").await;
+    sleep(LEASE).await;
+    for _ in 0..100 {
+        assert_eq!((cluster.role("b"), cluster.status("b").leader), (Role::Offline, None));
+        assert!(cluster.problems_of("b", ProblemKind::StoreUnavailable)[0].contains(DAMAGED));
+        sleep(LEASE / 10).await;
+    }
+    cluster.store.transact(&[], &[Change::Delete(DAMAGED.into())]).await.unwrap();
+    cluster.until_serving("b").await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn damage_shows_before_anyone_needs_the_state() {
+    let cluster = Cluster::pair().await;
+    cluster.store.transact(&[], &[Change::put("state/registry/damaged", "{")]).await.unwrap();
+    sleep(Duration::from_secs(310)).await;
+    assert_eq!((cluster.role("a"), cluster.role("b")), (Role::Master, Role::Offline));
+    assert_eq!(cluster.problems_of("a", ProblemKind::StoreUnavailable).len(), 1);
 }

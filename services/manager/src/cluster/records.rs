@@ -9,7 +9,7 @@ use weft_mad::PortGuid;
 use weft_port::Epoch;
 use weft_store::Master;
 
-use super::Leader;
+use crate::values::Leader;
 
 const VERSION: u32 = 1;
 
@@ -25,12 +25,12 @@ pub struct Claim {
 
 /// One worker's time as the holder of the master key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reign {
+pub struct Term {
     pub epoch: Epoch,
     pub claim: Claim,
 }
 
-impl Reign {
+impl Term {
     /// `None` if the key is no worker's, as during a restore.
     pub fn of(master: &Master) -> Option<Self> {
         Some(Self { epoch: master.epoch, claim: decode(&master.value)? })
@@ -46,11 +46,12 @@ impl Reign {
     }
 }
 
-/// The last reign whose gate may have opened. It is stored once all earlier ones are known to be over, so a
+/// The last term whose gate may have opened. It is stored once all earlier ones are known to be over, so a
 /// successor has only this one to wait for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TermRecord {
-    pub reign: Reign,
+    #[serde(rename = "reign")]
+    pub term: Term,
     /// Its gate is closed for good.
     pub resigned: bool,
     /// The worker that the others are to let win.
@@ -58,7 +59,7 @@ pub struct TermRecord {
 }
 
 /// A worker's entry in the list of members.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Card {
     pub node: String,
     pub address: String,
@@ -67,6 +68,12 @@ pub struct Card {
     /// How many of its Sets may have left after their deadline.
     pub leaks: u64,
     pub cut_off: Option<CutOff>,
+    /// It has been asked to stop.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_leaving: bool,
+    /// What troubles it as a standby, for the master to show.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub concerns: Vec<String>,
 }
 
 /// A standby's word that the master is not on its side of the fabric.

@@ -1,6 +1,7 @@
 //! Whether the store describes the fabric that this worker is cabled to. Leading another one would renumber its
 //! hosts and give it the wrong partitions.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
@@ -8,95 +9,109 @@ use weft_fabric::{Fabric, LidMap};
 use weft_mad::{DirectedRoute, NodeInfo, NodeType, PortGuid};
 use weft_port::Request;
 
-use super::session::Session;
-use super::{Concern, RETRY, Role};
-use crate::sweeper;
+use super::{CheckedStore, Link, RETRY, StatusBoard};
+use crate::sweeper::survey;
+use crate::values::{Concern, Role};
 
 const RECHECK: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Belonging {
+pub enum Verdict {
     Same,
     Other,
     /// No other node answers, as while the switch boots.
     Unknown,
 }
 
-impl Session {
-    pub async fn wait_until_it_belongs(&self) {
-        let core = &self.core;
-        let is_suspect = || core.status.borrow().concerns.contains_key(&Concern::OtherFabric);
-        // A lone worker finds out soon enough, in its term.
-        while is_suspect() || !core.parts.store.is_exclusive() && core.status.borrow().role == Role::Offline {
-            let Ok(stored) = core.checked(weft_store::load(&*core.parts.store).await) else {
+pub struct Belonging {
+    link: Arc<Link>,
+    board: Arc<StatusBoard>,
+    accepts_other_fabric: bool,
+}
+
+impl Belonging {
+    pub const UNLOADABLE: &str = "it cannot load the stored state";
+
+    pub fn new(link: Arc<Link>, board: Arc<StatusBoard>, accepts_other_fabric: bool) -> Self {
+        Self { link, board, accepts_other_fabric }
+    }
+
+    /// Waits until this worker can load the stored state, and finds the fabric that it describes.
+    pub async fn wait_until_fit(&self, store: &CheckedStore) {
+        let board = &self.board;
+        loop {
+            board.until(|status| !status.has(Concern::State)).await;
+            // A lone worker finds out soon enough, in its term.
+            if !board.has(Concern::OtherFabric) && (store.is_exclusive() || board.role() != Role::Offline) {
+                return;
+            }
+            let Ok(stored) = store.load().await else {
                 sleep(RETRY).await;
                 continue;
             };
             if let Some(policy) = stored.policy {
-                self.adopt_policy(policy.into());
+                self.link.adopt_policy(policy.into());
             }
-            match self.belonging(&stored.lids).await {
-                Belonging::Other if !core.config.accept_other_fabric => {
-                    core.set_role(Role::Offline, "it is cabled to another fabric");
-                    sleep(RECHECK).await;
-                }
-                Belonging::Unknown if !core.config.accept_other_fabric => {
-                    core.set_role(Role::Offline, "nothing on its link answers");
-                    sleep(RETRY).await;
-                }
-                _ => return,
-            }
+            let (reason, pause) = match self.check(&stored.lids).await {
+                _ if self.accepts_other_fabric => return,
+                Verdict::Same => return,
+                Verdict::Other => ("it is cabled to another fabric", RECHECK),
+                Verdict::Unknown => ("nothing on its link answers", RETRY),
+            };
+            board.set_role(Role::Offline, reason);
+            sleep(pause).await;
         }
     }
 
     /// As a rule it costs one SMP.
-    pub async fn belonging(&self, lids: &LidMap) -> Belonging {
-        let belonging = if lids.keys().all(|owner| owner.port == self.port.guid)
+    pub(super) async fn check(&self, lids: &LidMap) -> Verdict {
+        let port = self.link.identity();
+        let verdict = if lids.keys().all(|owner| owner.port == port.guid)
             || self.neighbour().await.is_some_and(|guid| lids.contains_key(&guid.into()))
         {
-            Belonging::Same
+            Verdict::Same
         } else {
-            compare(&sweeper::survey(&self.transactor).await, lids)
+            compare(&survey(self.link.transactor()).await, lids)
         };
-        let port = &self.port;
-        let message = match belonging {
-            _ if self.core.config.accept_other_fabric => None,
-            Belonging::Same => None,
-            Belonging::Other => Some(format!(
+        let message = match verdict {
+            _ if self.accepts_other_fabric => None,
+            Verdict::Same => None,
+            Verdict::Other => Some(format!(
                 "{port} is cabled to another fabric than the stored one, so this worker will not lead; check the \
                  port, --subnet and --state-dir, or start with --accept-other-fabric"
             )),
-            Belonging::Unknown => Some(format!(
+            Verdict::Unknown => Some(format!(
                 "no node answers behind {port}, so this worker cannot tell which fabric it is on; check that \
                  switch, and that Weft has its M_Key"
             )),
         };
-        self.core.set_concern(Concern::OtherFabric, message);
-        belonging
+        self.board.set_concern(Concern::OtherFabric, message);
+        verdict
     }
 
     /// The switch at the other end of the cable.
     async fn neighbour(&self) -> Option<PortGuid> {
-        let route = DirectedRoute::LOCAL.through(self.port.number).filter(|_| self.port.number.0 != 0)?;
+        let number = self.link.identity().number;
+        let route = DirectedRoute::LOCAL.through(number).filter(|_| number.0 != 0)?;
         let node: NodeInfo =
-            self.transactor.request(Request::get::<NodeInfo>(route, None, 0)).await.ok()?.read();
+            self.link.transactor().request(Request::get::<NodeInfo>(route, None, 0)).await.ok()?.read();
         (node.node_type() == NodeType::SWITCH).then(|| node.port_guid())
     }
 }
 
 /// Hosts move between fabrics more often than switches do, so one switch counts for as much as most of the ports.
-fn compare(fabric: &Fabric, lids: &LidMap) -> Belonging {
+fn compare(fabric: &Fabric, lids: &LidMap) -> Verdict {
     let others: Vec<_> = fabric.end_ports().filter(|(id, _)| fabric.local != Some(*id)).collect();
     let known =
         || others.iter().filter(|(_, port)| port.guid.is_some_and(|guid| lids.contains_key(&guid.into())));
     if others.is_empty() {
-        Belonging::Unknown
+        Verdict::Unknown
     } else if known().any(|(id, _)| fabric.node(id.node).is_switch())
         || 2 * known().count() >= others.len().min(lids.len() - 1).max(1)
     {
-        Belonging::Same
+        Verdict::Same
     } else {
-        Belonging::Other
+        Verdict::Other
     }
 }
 
@@ -121,6 +136,6 @@ mod tests {
         };
         let verdicts = [(0, 0), (0, 3), (1, 0), (0, 32)]
             .map(|(switches, hosts)| compare(&fabric, &stored(switches, hosts)));
-        assert_eq!(verdicts, [Belonging::Other, Belonging::Other, Belonging::Same, Belonging::Same]);
+        assert_eq!(verdicts, [Verdict::Other, Verdict::Other, Verdict::Same, Verdict::Same]);
     }
 }

@@ -1,5 +1,6 @@
 //! Watching a master over the fabric, for proof that it is dead. Silence is none.
 
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -7,18 +8,25 @@ use tokio::time::{Instant, timeout};
 use weft_mad::{Attribute, Capabilities, DirectedRoute, Lid, NodeInfo, PortGuid, PortInfo, SmInfo};
 use weft_port::Request;
 
-use super::records::Reign;
-use super::session::Session;
+use super::records::Term;
+use super::{Link, MasterWatch};
+use crate::hub::Hub;
 
 const POLL: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_millis(50);
 /// A longer gap between polls means that this worker was the one that stalled.
 const LONGEST_GAP: Duration = Duration::from_millis(800);
 
-/// What is known of the watched master's pulse.
-#[derive(Default)]
-pub struct Sentry(Mutex<Option<Pulse>>);
+pub struct Sentry {
+    link: Arc<Link>,
+    hub: Arc<Hub>,
+    masters: Arc<MasterWatch>,
+    pulse: Mutex<Option<Pulse>>,
+    /// The term that was on when this port was opened.
+    found: OnceLock<Option<Term>>,
+}
 
+/// What is known of the watched master.
 #[derive(Clone, Copy)]
 struct Pulse {
     port: PortGuid,
@@ -30,8 +38,16 @@ struct Pulse {
 }
 
 impl Sentry {
+    pub fn new(link: Arc<Link>, hub: Arc<Hub>, masters: Arc<MasterWatch>) -> Self {
+        Self { link, hub, masters, pulse: Mutex::default(), found: OnceLock::new() }
+    }
+
+    pub(super) fn note_master(&self, term: Option<&Term>) {
+        self.found.get_or_init(|| term.cloned());
+    }
+
     fn note(&self, port: PortGuid, answered: bool) {
-        let (mut pulse, now) = (self.0.lock(), Instant::now());
+        let (mut pulse, now) = (self.pulse.lock(), Instant::now());
         let unbroken =
             pulse.filter(|pulse| pulse.port == port && now < pulse.polled + LONGEST_GAP && !answered);
         *pulse = Some(Pulse {
@@ -41,7 +57,7 @@ impl Sentry {
     }
 
     fn pulse(&self, port: PortGuid) -> Option<Pulse> {
-        self.0.lock().filter(|pulse| pulse.port == port && pulse.polled.elapsed() < LONGEST_GAP)
+        self.pulse.lock().filter(|pulse| pulse.port == port && pulse.polled.elapsed() < LONGEST_GAP)
     }
 
     /// When the SM at `port` last answered, if it has been polled without a break since.
@@ -52,28 +68,28 @@ impl Sentry {
     pub fn silence(&self, port: PortGuid) -> Duration {
         self.pulse(port).map_or(Duration::ZERO, |pulse| pulse.polled - pulse.heard)
     }
-}
 
-impl Session {
-    /// Returns once `reign` can never write again.
-    pub async fn prove_dead(&self, reign: &Reign) {
-        while !self.is_dead(reign).await {
-            let _ = timeout(POLL, self.suspicion.notified()).await;
+    /// Returns once `term` can never write again.
+    pub async fn prove_dead(&self, term: &Term) {
+        while !self.is_dead(term).await {
+            let _ = timeout(POLL, self.link.suspicion()).await;
         }
-        self.core.history.lock().fence(reign);
+        self.masters.history().fence(term);
     }
 
-    async fn is_dead(&self, reign: &Reign) -> bool {
-        let (guid, port) = (reign.claim.port, self.transactor.port());
-        if guid == self.port.guid {
+    async fn is_dead(&self, term: &Term) -> bool {
+        let (guid, port) = (term.claim.port, self.link.transactor().port());
+        if guid == self.link.identity().guid {
             return match port.is_shared() {
-                true => timeout(LONGEST_GAP, port.is_fenced(reign.epoch)).await == Ok(Ok(true)),
-                false => self.found.lock().as_ref().is_some_and(|found| found.as_ref() == Some(reign)),
+                true => timeout(LONGEST_GAP, port.is_fenced(term.epoch)).await == Ok(Ok(true)),
+                false => self.found.get().is_some_and(|found| found.as_ref() == Some(term)),
             };
         }
         let lid = self.lid_of(guid);
-        let answered = self.ask::<SmInfo>(lid, 0).await.is_some_and(|info| info.guid() == guid);
-        self.sentry.note(guid, answered);
+        // An agent that has lost its workers answers too, and counts no activity.
+        let is_worker = |info: SmInfo| info.guid() == guid && info.activity_count() != 0;
+        let answered = self.ask::<SmInfo>(lid, 0).await.is_some_and(is_worker);
+        self.note(guid, answered);
         !answered && self.has_lost_issm(guid, lid).await.unwrap_or(false)
     }
 
@@ -97,14 +113,16 @@ impl Session {
     }
 
     fn lid_of(&self, guid: PortGuid) -> Lid {
-        let subnet = &self.core.hub.snapshot().subnet;
+        let subnet = &self.hub.snapshot().subnet;
         let known = subnet.port_by_guid(guid).and_then(|port| subnet.lid(port));
-        known.or(self.link.borrow().map(|own| own.master_sm_lid())).unwrap_or(Lid::NONE)
+        known.or(self.link.info().map(|own| own.master_sm_lid())).unwrap_or(Lid::NONE)
     }
 
     async fn ask<A: Attribute>(&self, lid: Lid, modifier: u32) -> Option<A> {
         let request =
             Request::get::<A>(DirectedRoute::LOCAL, None, modifier).by_lid(lid.is_unicast().then_some(lid)?);
-        Some(self.transactor.request(request.with_timeout(PATIENCE).with_retries(0)).await.ok()?.read())
+        Some(
+            self.link.transactor().request(request.with_timeout(PATIENCE).with_retries(0)).await.ok()?.read(),
+        )
     }
 }

@@ -1,15 +1,10 @@
 //! How workers reach each other. Nothing that passes here decides who may write.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Weak};
-
 use async_trait::async_trait;
-use futures::StreamExt;
 use futures::stream::BoxStream;
-use parking_lot::Mutex;
 use weft_port::Epoch;
 
-use super::{Core, Manager, Role, replication};
+use crate::values::Role;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -42,37 +37,4 @@ pub trait Peers: Send + Sync {
 
     /// Calls `Manager::feed` at `address`.
     async fn follow(&self, address: &str, format: u32) -> Result<Feed, PeerError>;
-}
-
-/// Connects workers that run in one process.
-#[derive(Default)]
-pub struct LocalPeers {
-    workers: Mutex<BTreeMap<String, Weak<Core>>>,
-}
-
-impl LocalPeers {
-    pub fn add(&self, manager: &Manager) {
-        self.workers.lock().insert(manager.core.config.address.clone(), Arc::downgrade(&manager.core));
-    }
-
-    /// Refuses calls to `address` from now on.
-    pub fn remove(&self, address: &str) {
-        self.workers.lock().remove(address);
-    }
-
-    fn find(&self, address: &str) -> Result<Arc<Core>, PeerError> {
-        let found = self.workers.lock().get(address).and_then(Weak::upgrade);
-        found.ok_or_else(|| PeerError(format!("no worker listens at {address}")))
-    }
-}
-
-#[async_trait]
-impl Peers for LocalPeers {
-    async fn probe(&self, address: &str) -> Result<Vitals, PeerError> {
-        Ok(self.find(address)?.vitals())
-    }
-
-    async fn follow(&self, address: &str, format: u32) -> Result<Feed, PeerError> {
-        Ok(replication::feed(&*self.find(address)?, format)?.boxed())
-    }
 }

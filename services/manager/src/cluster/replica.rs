@@ -5,7 +5,8 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, stream};
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
@@ -14,10 +15,10 @@ use weft_mad::SmInfo;
 use weft_port::Epoch;
 
 use super::mirror::{self, Frame, Mirror};
-use super::records::Reign;
-use super::session::Session;
-use super::{Concern, Core, PeerError, Position, RETRY};
-use crate::values::Snapshot;
+use super::records::Term;
+use super::{Feed, Link, PeerError, Peers, Position, RETRY, StatusBoard};
+use crate::hub::Hub;
+use crate::values::{Concern, Snapshot};
 
 /// It rises with any change to the encoding of a `Message`, and so of a `Node`.
 pub const SNAPSHOT_FORMAT: u32 = 1;
@@ -31,10 +32,17 @@ const SHELF_LIFE: Duration = Duration::from_secs(15);
 
 type Numbered = (u64, Arc<Snapshot>);
 
-#[derive(Default)]
 pub struct Replica {
+    hub: Arc<Hub>,
+    board: Arc<StatusBoard>,
+    peers: Arc<dyn Peers>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
     /// Of the published snapshot.
-    pub position: Option<Position>,
+    position: Option<Position>,
     /// When that was last known to be a master's newest.
     confirmed: Option<Instant>,
     /// During a term.
@@ -56,115 +64,111 @@ enum Message {
     Heartbeat,
 }
 
-impl Core {
+impl Replica {
+    pub fn new(hub: Arc<Hub>, board: Arc<StatusBoard>, peers: Arc<dyn Peers>) -> Self {
+        Self { hub, board, peers, state: Mutex::default() }
+    }
+
+    pub fn position(&self) -> Option<Position> {
+        self.state.lock().position
+    }
+
+    /// Whether the master of `epoch` was still at work after `moment`, and left nothing to write.
+    pub(super) fn saw_settled(&self, epoch: Epoch, moment: Instant) -> bool {
+        let is_settled = self.inheritance().is_some_and(|snapshot| snapshot.report.settled);
+        let State { position, confirmed, .. } = *self.state.lock();
+        is_settled && position.is_some_and(|it| it.epoch == epoch) && confirmed.is_some_and(|it| it > moment)
+    }
+
     /// The last master's snapshot, if it is recent.
-    pub(super) fn inheritance(&self) -> Option<Arc<Snapshot>> {
-        let is_recent =
-            self.replica.lock().confirmed.is_some_and(|confirmed| confirmed.elapsed() < SHELF_LIFE);
+    pub fn inheritance(&self) -> Option<Arc<Snapshot>> {
+        let is_recent = self.state.lock().confirmed.is_some_and(|confirmed| confirmed.elapsed() < SHELF_LIFE);
         is_recent.then(|| self.hub.snapshot())
     }
 
     /// Numbers the snapshots of a term.
-    pub(super) async fn publish_feeds(&self, epoch: Epoch) -> Infallible {
+    pub async fn publish_feeds(&self, epoch: Epoch) -> Infallible {
         let mut published = self.hub.published();
-        *self.replica.lock() = Replica { feeds: Some(watch::Sender::default()), ..Replica::default() };
+        *self.state.lock() = State { feeds: Some(watch::Sender::default()), ..State::default() };
         let mut sequence = 0;
         loop {
             let _ = published.changed().await;
             sequence += 1;
-            let mut replica = self.replica.lock();
-            replica.position = Some(Position { epoch, sequence });
-            if let Some(feeds) = &replica.feeds {
+            let mut state = self.state.lock();
+            state.position = Some(Position { epoch, sequence });
+            if let Some(feeds) = &state.feeds {
                 feeds.send_replace(Some((sequence, self.hub.snapshot())));
             }
         }
     }
 
     /// After a fault that the snapshot may have caused.
-    pub(super) fn forget_inheritance(&self) {
-        *self.replica.lock() = Replica::default();
+    pub fn forget(&self) {
+        *self.state.lock() = State::default();
     }
 
-    pub(super) fn end_feeds(&self) {
-        let mut replica = self.replica.lock();
-        if replica.feeds.take().is_some() {
-            replica.confirmed = replica.position.map(|_| Instant::now());
+    pub fn end_feeds(&self) {
+        let mut state = self.state.lock();
+        if state.feeds.take().is_some() {
+            state.confirmed = state.position.map(|_| Instant::now());
         }
     }
-}
 
-/// Each frame is encoded only when the reader has room for it, so a slow standby costs the master one snapshot.
-pub fn feed(
-    core: &Core,
-    format: u32,
-) -> Result<impl Stream<Item = Result<Vec<u8>, PeerError>> + use<>, PeerError> {
-    if format != SNAPSHOT_FORMAT {
-        return Err(PeerError(format!(
-            "its snapshots have format {SNAPSHOT_FORMAT}, not {format}; upgrade both"
-        )));
-    }
-    let snapshots = core.replica.lock().feeds.as_ref().map(watch::Sender::subscribe);
-    let mut snapshots = snapshots.ok_or_else(|| PeerError("it does not lead yet".to_owned()))?;
-    snapshots.mark_changed();
-    let batches =
-        stream::unfold((snapshots, Arc::<Snapshot>::default()), |(mut snapshots, sent)| async move {
-            sleep(PACE).await;
-            let newest = match timeout(HEARTBEAT, snapshots.changed()).await {
-                Ok(changed) => changed.ok().map(|()| snapshots.borrow_and_update().clone())?,
-                Err(_) => None,
-            };
-            Some(match newest {
-                Some((sequence, snapshot)) => (messages(&sent, &snapshot, sequence), (snapshots, snapshot)),
-                None => (vec![Message::Heartbeat], (snapshots, sent)),
+    /// Each frame is encoded only when the reader has room for it, so a slow standby costs the master one snapshot.
+    pub fn feed(&self, format: u32) -> Result<Feed, PeerError> {
+        if format != SNAPSHOT_FORMAT {
+            return Err(PeerError(format!(
+                "its snapshots have format {SNAPSHOT_FORMAT}, not {format}; upgrade both"
+            )));
+        }
+        let snapshots = self.state.lock().feeds.as_ref().map(watch::Sender::subscribe);
+        let mut snapshots = snapshots.ok_or_else(|| PeerError("it does not lead yet".to_owned()))?;
+        snapshots.mark_changed();
+        let batches =
+            stream::unfold((snapshots, Arc::<Snapshot>::default()), |(mut snapshots, sent)| async move {
+                sleep(PACE).await;
+                let newest = match timeout(HEARTBEAT, snapshots.changed()).await {
+                    Ok(changed) => changed.ok().map(|()| snapshots.borrow_and_update().clone())?,
+                    Err(_) => None,
+                };
+                Some(match newest {
+                    Some((sequence, snapshot)) => {
+                        (messages(&sent, &snapshot, sequence), (snapshots, snapshot))
+                    }
+                    None => (vec![Message::Heartbeat], (snapshots, sent)),
+                })
+            });
+        Ok(batches
+            .flat_map(stream::iter)
+            .then(|message| async move {
+                tokio::task::yield_now().await;
+                postcard::to_stdvec(&message).map_err(|error| PeerError(error.to_string()))
             })
-        });
-    Ok(batches.flat_map(stream::iter).then(|message| async move {
-        tokio::task::yield_now().await;
-        postcard::to_stdvec(&message).map_err(|error| PeerError(error.to_string()))
-    }))
-}
+            .boxed())
+    }
 
-fn messages(sent: &Snapshot, snapshot: &Snapshot, sequence: u64) -> Vec<Message> {
-    let Snapshot { subnet, lids, report } = snapshot;
-    let has_new_lids = !Arc::ptr_eq(&sent.lids, lids) && sent.lids != *lids;
-    let has_new_policy =
-        !Arc::ptr_eq(&sent.subnet.policy, &subnet.policy) && sent.subnet.policy != subnet.policy;
-    let frames = mirror::frames(sent.subnet.fabric(), subnet.fabric()).into_iter().map(Message::Fabric);
-    frames
-        .chain(has_new_lids.then(|| Message::Lids(lids.clone())))
-        .chain(has_new_policy.then(|| Message::Policy(json(&subnet.policy))))
-        .chain([Message::Publish { sequence, managers: subnet.managers.clone(), report: json(report) }])
-        .collect()
-}
-
-fn json(value: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(value).expect("policy and reports have only strings for map keys")
-}
-
-impl Session {
-    pub async fn follow(&self, master: &Reign) -> Infallible {
+    pub(super) async fn follow(&self, master: &Term, link: &Link) -> Infallible {
         let mut failures = 0;
         loop {
             let Err(error) = self.receive_feed(master, &mut failures).await;
-            self.suspicion.notify_one();
+            link.suspect_master();
             failures += 1;
             // A new master refuses until it has outwaited the old one.
             if RETRY * failures > 2 * master.lease() {
                 let message =
                     format!("a takeover would be cold: cannot follow {}: {error}", master.claim.address);
-                self.core.set_concern(Concern::ColdStandby, Some(message));
+                self.board.set_concern(Concern::ColdStandby, Some(message));
                 sleep(HEARTBEAT).await;
             }
             sleep(RETRY).await;
         }
     }
 
-    async fn receive_feed(&self, master: &Reign, failures: &mut u32) -> Result<Infallible, PeerError> {
-        let core = &self.core;
+    async fn receive_feed(&self, master: &Term, failures: &mut u32) -> Result<Infallible, PeerError> {
         let stalled = |_| PeerError("it does not answer".to_owned());
         // The cause could quote a key.
         let unreadable = || PeerError("its snapshot cannot be read".to_owned());
-        let opening = core.parts.peers.follow(&master.claim.address, SNAPSHOT_FORMAT);
+        let opening = self.peers.follow(&master.claim.address, SNAPSHOT_FORMAT);
         let mut feed = timeout(STALLED, opening).await.map_err(stalled)??;
         let (mut mirror, mut fabric, mut lids, mut policy) =
             (Mirror::default(), None, Arc::default(), Arc::default());
@@ -182,18 +186,35 @@ impl Session {
                     let subnet =
                         Subnet::new(fabric.take().ok_or_else(unreadable)?, Arc::clone(&policy), managers);
                     let report = serde_json::from_slice(&report).unwrap_or_default();
-                    core.hub.publish(Snapshot { subnet: Arc::new(subnet), lids: Arc::clone(&lids), report });
-                    core.replica.lock().position = Some(Position { epoch: master.epoch, sequence });
-                    core.set_concern(Concern::ColdStandby, None);
+                    self.hub.publish(Snapshot { subnet: Arc::new(subnet), lids: Arc::clone(&lids), report });
+                    self.state.lock().position = Some(Position { epoch: master.epoch, sequence });
+                    self.board.set_concern(Concern::ColdStandby, None);
                     (is_whole, *failures) = (true, 0);
                 }
                 Message::Heartbeat => {}
             }
             if is_whole {
-                core.replica.lock().confirmed = Some(Instant::now());
+                self.state.lock().confirmed = Some(Instant::now());
             }
         }
     }
+}
+
+fn messages(sent: &Snapshot, snapshot: &Snapshot, sequence: u64) -> Vec<Message> {
+    let Snapshot { subnet, lids, report } = snapshot;
+    let has_new_lids = !Arc::ptr_eq(&sent.lids, lids) && sent.lids != *lids;
+    let has_new_policy =
+        !Arc::ptr_eq(&sent.subnet.policy, &subnet.policy) && sent.subnet.policy != subnet.policy;
+    let frames = mirror::frames(sent.subnet.fabric(), subnet.fabric()).into_iter().map(Message::Fabric);
+    frames
+        .chain(has_new_lids.then(|| Message::Lids(lids.clone())))
+        .chain(has_new_policy.then(|| Message::Policy(json(&subnet.policy))))
+        .chain([Message::Publish { sequence, managers: subnet.managers.clone(), report: json(report) }])
+        .collect()
+}
+
+fn json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("policy and reports have only strings for map keys")
 }
 
 #[cfg(test)]

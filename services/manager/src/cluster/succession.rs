@@ -5,76 +5,76 @@ use std::collections::VecDeque;
 
 use tokio::time::Instant;
 
-use super::records::{Reign, TermRecord};
+use super::records::{Term, TermRecord};
 
-/// A reign matters for one lease after its end, and few fit into that.
+/// A term matters for one lease after its end, and few fit into that.
 const KEPT: usize = 8;
 
-/// The reigns that this worker has seen. They count where the store has lost its record of them.
+/// The terms that this worker has seen. They count where the store has lost its record of them.
 #[derive(Default)]
 pub struct History {
     seen: VecDeque<Seen>,
 }
 
 struct Seen {
-    reign: Reign,
+    term: Term,
     /// When its key was found gone.
     ended: Option<Instant>,
     is_fenced: bool,
 }
 
-/// A reign that may still write.
+/// A term that may still write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Predecessor {
-    pub reign: Reign,
+    pub term: Term,
     pub ended: Instant,
 }
 
 impl History {
     /// Notes who holds the master key.
-    pub fn observe(&mut self, holder: Option<&Reign>, now: Instant) {
+    pub fn observe(&mut self, holder: Option<&Term>, now: Instant) {
         for seen in &mut self.seen {
-            seen.ended = if Some(&seen.reign) == holder { None } else { seen.ended.or(Some(now)) };
+            seen.ended = if Some(&seen.term) == holder { None } else { seen.ended.or(Some(now)) };
         }
         if let Some(holder) = holder {
             self.entry(holder);
         }
     }
 
-    /// Notes proof that `reign` will never write again.
-    pub fn fence(&mut self, reign: &Reign) {
-        self.entry(reign).is_fenced = true;
+    /// Notes proof that `term` will never write again.
+    pub fn fence(&mut self, term: &Term) {
+        self.entry(term).is_fenced = true;
     }
 
-    /// Whether some other reign than `own` ended, or was still on, after `moment`.
-    pub fn had_master_since(&self, own: &Reign, moment: Instant) -> bool {
-        self.seen.iter().any(|seen| seen.reign != *own && seen.ended.is_none_or(|ended| ended > moment))
+    /// Whether some other term than `own` ended, or was still on, after `moment`.
+    pub fn had_master_since(&self, own: &Term, moment: Instant) -> bool {
+        self.seen.iter().any(|seen| seen.term != *own && seen.ended.is_none_or(|ended| ended > moment))
     }
 
     /// For the holder of `own`, which found `record` in the store.
     pub fn predecessors(
         &mut self,
-        own: &Reign,
+        own: &Term,
         record: Option<&TermRecord>,
         now: Instant,
     ) -> Vec<Predecessor> {
         if let Some(record) = record {
-            self.entry(&record.reign).is_fenced |= record.resigned;
+            self.entry(&record.term).is_fenced |= record.resigned;
         }
-        // The recorded reign has waited for those before it. Epochs that are no lower are from before a wipe.
-        let is_outwaited = |reign: &Reign| record.is_some_and(|record| reign.epoch < record.reign.epoch);
+        // The recorded term has waited for those before it. Epochs that are no lower are from before a wipe.
+        let is_outwaited = |term: &Term| record.is_some_and(|record| term.epoch < record.term.epoch);
         self.seen
             .iter()
-            .filter(|seen| seen.reign != *own && !seen.is_fenced && !is_outwaited(&seen.reign))
-            .map(|seen| Predecessor { reign: seen.reign.clone(), ended: seen.ended.unwrap_or(now) })
-            .filter(|predecessor| now < predecessor.ended + predecessor.reign.lease())
+            .filter(|seen| seen.term != *own && !seen.is_fenced && !is_outwaited(&seen.term))
+            .map(|seen| Predecessor { term: seen.term.clone(), ended: seen.ended.unwrap_or(now) })
+            .filter(|predecessor| now < predecessor.ended + predecessor.term.lease())
             .collect()
     }
 
-    fn entry(&mut self, reign: &Reign) -> &mut Seen {
-        let index = self.seen.iter().position(|seen| seen.reign == *reign).unwrap_or_else(|| {
+    fn entry(&mut self, term: &Term) -> &mut Seen {
+        let index = self.seen.iter().position(|seen| seen.term == *term).unwrap_or_else(|| {
             self.seen.truncate(KEPT - 1);
-            self.seen.push_front(Seen { reign: reign.clone(), ended: None, is_fenced: false });
+            self.seen.push_front(Seen { term: term.clone(), ended: None, is_fenced: false });
             0
         });
         &mut self.seen[index]
@@ -89,16 +89,16 @@ mod tests {
     use weft_port::Epoch;
 
     use super::*;
-    use crate::worker::records::Claim;
+    use crate::cluster::records::Claim;
 
-    fn reign(epoch: u64) -> Reign {
+    fn term(epoch: u64) -> Term {
         let claim =
             Claim { name: "a".into(), address: "a".into(), port: PortGuid(epoch), lease_milliseconds: 3000 };
-        Reign { epoch: Epoch(epoch), claim }
+        Term { epoch: Epoch(epoch), claim }
     }
 
     fn record(epoch: u64, resigned: bool) -> Option<TermRecord> {
-        Some(TermRecord { reign: reign(epoch), resigned, successor: None })
+        Some(TermRecord { term: term(epoch), resigned, successor: None })
     }
 
     /// Each of `seen` holds the key for a second, and the winner asks `later` seconds after the last began.
@@ -106,11 +106,10 @@ mod tests {
         let (mut history, mut now) = (History::default(), Instant::now());
         for &epoch in seen {
             now += Duration::from_secs(1);
-            history.observe(Some(&reign(epoch)), now);
+            history.observe(Some(&term(epoch)), now);
         }
-        let predecessors =
-            history.predecessors(&reign(99), record.as_ref(), now + Duration::from_secs(later));
-        predecessors.iter().map(|predecessor| predecessor.reign.epoch.0).collect()
+        let predecessors = history.predecessors(&term(99), record.as_ref(), now + Duration::from_secs(later));
+        predecessors.iter().map(|predecessor| predecessor.term.epoch.0).collect()
     }
 
     #[test]

@@ -1,13 +1,10 @@
-//! What a worker is made of.
+//! A worker's settings.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use weft_fabric::{LidMap, Policy};
-use weft_port::{Limits, PortSource};
-use weft_store::Store;
+use weft_port::Limits;
 
-use super::Peers;
 use crate::values::Timing;
 
 #[derive(Clone)]
@@ -33,6 +30,10 @@ pub struct Config {
 impl Config {
     pub const DEFAULT_LEASE: Duration = Duration::from_secs(3);
 
+    pub(crate) fn renewal_interval(&self) -> Duration {
+        self.lease / 6
+    }
+
     /// Its name serves as its node and address too.
     pub fn named(name: &str) -> Self {
         Self {
@@ -47,11 +48,4 @@ impl Config {
             timing: Timing::default(),
         }
     }
-}
-
-#[derive(Clone)]
-pub struct Parts {
-    pub store: Arc<dyn Store>,
-    pub ports: Arc<dyn PortSource>,
-    pub peers: Arc<dyn Peers>,
 }

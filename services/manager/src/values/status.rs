@@ -6,9 +6,11 @@ use std::fmt;
 use weft_mad::{PortGuid, SmInfo};
 use weft_port::{Epoch, PortIdentity};
 
+use super::report::ProblemKind;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
-    /// It cannot lead: it has no usable port, has not joined the cluster yet, or has stopped.
+    /// It cannot lead: it has no usable port, cannot load the state, has not joined the cluster yet, or has stopped.
     #[default]
     Offline,
     Standby,
@@ -56,7 +58,12 @@ impl fmt::Display for Role {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Concern {
     Port,
+    /// The store does not answer.
     Store,
+    /// The store answers, and refuses writes.
+    StoreFull,
+    /// The stored state cannot be loaded.
+    State,
     OtherFabric,
     OtherManager,
     DuplicateName,
@@ -64,6 +71,20 @@ pub enum Concern {
     CutOff,
     /// A takeover would start without the master's snapshot.
     ColdStandby,
+}
+
+impl Concern {
+    /// The kind of problem that it shows as. The election posts its own, each with its port.
+    pub(crate) fn kind(self) -> Option<ProblemKind> {
+        match self {
+            Self::Port => Some(ProblemKind::LocalPortDown),
+            Self::Store | Self::StoreFull | Self::State => Some(ProblemKind::StoreUnavailable),
+            Self::OtherFabric | Self::DuplicateName | Self::CutOff | Self::ColdStandby => {
+                Some(ProblemKind::Worker)
+            }
+            Self::OtherManager => None,
+        }
+    }
 }
 
 /// The worker that holds the lease.
@@ -81,6 +102,8 @@ pub struct Status {
     pub role: Role,
     /// Whether it is the master, and hosts have been pointed at it.
     pub serving: bool,
+    /// It has been asked to stop.
+    pub is_leaving: bool,
     pub port: Option<PortIdentity>,
     /// As last read. It may be this worker.
     pub leader: Option<Leader>,
@@ -93,8 +116,12 @@ pub struct Status {
 }
 
 impl Status {
+    pub fn has(&self, concern: Concern) -> bool {
+        self.concerns.contains_key(&concern)
+    }
+
     pub fn is_store_reachable(&self) -> bool {
-        !self.concerns.contains_key(&Concern::Store)
+        !self.has(Concern::Store)
     }
 }
 

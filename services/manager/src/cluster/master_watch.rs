@@ -1,0 +1,41 @@
+//! Who holds the master key, and who held it lately.
+
+use std::convert::Infallible;
+
+use futures::StreamExt;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::watch;
+use tokio::time::Instant;
+use weft_store::{Master, Mastership};
+
+use super::StatusBoard;
+use super::records::Term;
+use super::succession::History;
+
+#[derive(Default)]
+pub struct MasterWatch {
+    /// As last read, once it has been.
+    key: watch::Sender<Option<Option<Master>>>,
+    history: Mutex<History>,
+}
+
+impl MasterWatch {
+    pub async fn run(&self, mastership: &Mastership, board: &StatusBoard) -> Infallible {
+        let mut masters = mastership.watch();
+        while let Some(master) = masters.next().await {
+            let term = master.as_ref().and_then(Term::of);
+            self.history().observe(term.as_ref(), Instant::now());
+            board.update(|status| status.leader = term.as_ref().map(Term::leader));
+            self.key.send_replace(Some(master));
+        }
+        std::future::pending().await
+    }
+
+    pub(super) fn subscribe(&self) -> watch::Receiver<Option<Option<Master>>> {
+        self.key.subscribe()
+    }
+
+    pub(super) fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock()
+    }
+}

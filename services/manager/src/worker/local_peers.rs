@@ -1,0 +1,42 @@
+//! Connects workers that run in one process.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::{Manager, Worker};
+use crate::cluster::{Feed, PeerError, Peers, Vitals};
+
+#[derive(Default)]
+pub struct LocalPeers {
+    workers: Mutex<BTreeMap<String, Weak<Worker>>>,
+}
+
+impl LocalPeers {
+    pub fn add(&self, manager: &Manager) {
+        self.workers.lock().insert(manager.worker.config.address.clone(), Arc::downgrade(&manager.worker));
+    }
+
+    /// Refuses calls to `address` from now on.
+    pub fn remove(&self, address: &str) {
+        self.workers.lock().remove(address);
+    }
+
+    fn find(&self, address: &str) -> Result<Arc<Worker>, PeerError> {
+        let found = self.workers.lock().get(address).and_then(Weak::upgrade);
+        found.ok_or_else(|| PeerError(format!("no worker listens at {address}")))
+    }
+}
+
+#[async_trait]
+impl Peers for LocalPeers {
+    async fn probe(&self, address: &str) -> Result<Vitals, PeerError> {
+        Ok(self.find(address)?.vitals())
+    }
+
+    async fn follow(&self, address: &str, format: u32) -> Result<Feed, PeerError> {
+        self.find(address)?.replica.feed(format)
+    }
+}
