@@ -97,3 +97,16 @@ async fn exports_load_back_and_descriptions_stay_text() {
         assert!(!text.contains("\nSwitchName=evil") && !text.contains("\nSwitch\t8 \"S-0000000000000bad"));
     }
 }
+
+#[tokio::test]
+async fn every_format_names_a_node_by_the_node_name_map() {
+    let (files, truth) = (Secrets::new(), topology::load("tree-32").unwrap());
+    let host = truth.node(topology::named(&truth, "host-7").unwrap()).guid();
+    let names = files.write("names", &format!("{host} \"gpu07 mlx5_0\"\n"));
+    let (_worker, client) = simulation(&["--node-name-map", &names]).await;
+    for format in
+        [TopologyFormat::Ibnetdiscover, TopologyFormat::Json, TopologyFormat::Graphviz, TopologyFormat::Slurm]
+    {
+        assert!(export(&client, format).await.contains("gpu07"), "{format:?}");
+    }
+}

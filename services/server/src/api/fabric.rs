@@ -190,12 +190,10 @@ fn unknown_format() -> tonic::Status {
 
 fn text(subnet: &Subnet, format: TopologyFormat) -> Result<String, tonic::Status> {
     match format {
-        TopologyFormat::Unspecified | TopologyFormat::Ibnetdiscover => {
-            Ok(export::ibnetdiscover(subnet.fabric()))
-        }
+        TopologyFormat::Unspecified | TopologyFormat::Ibnetdiscover => Ok(export::ibnetdiscover(subnet)),
         TopologyFormat::Json => Ok(json(subnet)),
-        TopologyFormat::Graphviz => Ok(export::graphviz(subnet.fabric())),
-        TopologyFormat::Slurm => Ok(export::slurm(subnet.fabric())),
+        TopologyFormat::Graphviz => Ok(export::graphviz(subnet)),
+        TopologyFormat::Slurm => Ok(export::slurm(subnet)),
         _ => Err(unknown_format()),
     }
 }
