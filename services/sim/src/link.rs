@@ -128,6 +128,12 @@ impl State {
     /// What a Set of Down, Polling or Disabled does. Only the far end takes it for a change to report. Down alone
     /// leaves the physical layer as it is, so the link returns at its old width and speed.
     pub fn reset_link(&mut self, port: PortId, retrains: bool) {
+        let is_in_init = |end: PortId| self.info(end).state() == PortState::INIT;
+        if !retrains && is_in_init(port) && self.live.port(port).peer.is_some_and(is_in_init) {
+            // It is back in Init before it answers. OpenSM counts on that: it sends Down with an adapter's first LID.
+            self.counts.link_resets += 1;
+            return;
+        }
         if retrains {
             self.kept_rates.remove(&port);
         } else if let (Some(peer), Some(speed)) = (self.live.port(port).peer, self.live.speed(port)) {

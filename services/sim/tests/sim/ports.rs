@@ -153,3 +153,13 @@ async fn tables_keep_what_fits_and_refuse_what_does_not() {
     bench.send(&[1], SlToVlTable::ALL_INPUTS | 3, Some(lanes)).await.unwrap().unwrap();
     assert_eq!(bench.sim.fabric().port(output).sl_to_vl, Some(lanes));
 }
+
+#[tokio::test(start_paused = true)]
+async fn down_alone_leaves_a_link_that_is_in_init_there() {
+    let bench = Bench::new(two_switches());
+    let first_lid =
+        |port: PortInfo| port.with_lid(Lid(2)).with_master_sm_lid(Lid(1)).with_state(PortState::DOWN);
+    let answer = bench.edit(&[1, 2], 1, first_lid).await.unwrap().unwrap();
+    assert_eq!((answer.state(), answer.lid()), (PortState::INIT, Lid(2)));
+    assert_eq!(bench.get::<NodeDescription>(&[1, 2], 0).await.to_string(), "host-1");
+}
