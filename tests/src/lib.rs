@@ -4,6 +4,7 @@ pub mod etcd;
 mod host;
 mod ibsim;
 mod process;
+pub mod table;
 mod weft;
 
 pub use host::Host;

@@ -7,10 +7,10 @@ use anyhow::{Context, ensure};
 use weft_fabric::{Fabric, LidMap, NodeId, topology};
 use weft_mad::LinearBlock;
 use weft_routing::{Analysis, Input, analyse};
+use weft_tests::table::{Table, seconds};
 use weft_tests::{Ibsim, Process};
 
 use crate::settings;
-use crate::table::{Table, seconds};
 use crate::usage::{peak_megabytes, processor_time};
 use crate::wire::Watch;
 

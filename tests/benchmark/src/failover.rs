@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use weft_fabric::topology;
 use weft_tests::etcd::Etcd;
+use weft_tests::table::{Table, seconds};
 use weft_tests::{Ibsim, Process, wait_until};
 
 use crate::probe::Probe;
 use crate::settings;
-use crate::table::{Table, seconds};
 use crate::wire::Watch;
 
 /// How long a new role is given to settle. OpenSM may fall silent again after its first answer.

@@ -5,7 +5,6 @@ mod failover;
 mod probe;
 mod scale;
 mod settings;
-mod table;
 mod usage;
 mod wire;
 

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use weft_fabric::topology;
 use weft_tests::Worker;
+use weft_tests::table::Table;
 
-use crate::table::Table;
 use crate::usage::{ensure_running, peak_bytes, peak_megabytes, processor_time};
 
 /// How much more an entry may cost in the largest tree than in the smallest, for the noise of a measurement.
