@@ -167,8 +167,10 @@ impl Drop for Process {
     fn drop(&mut self) {
         _ = self.child.kill();
         _ = self.child.wait();
-        if std::thread::panicking() {
-            let log = self.log();
+        if std::thread::panicking()
+            && let log = self.log()
+            && !log.is_empty()
+        {
             let lines: Vec<&str> = log.lines().collect();
             eprintln!(
                 "--- {} ended its output with:\n{}",
