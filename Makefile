@@ -45,7 +45,7 @@ lint:
 	cp Cargo.lock tests/fuzz/
 	cargo fmt --manifest-path tests/fuzz/Cargo.toml --check
 	cargo clippy --manifest-path tests/fuzz/Cargo.toml --no-default-features -- -D warnings
-	shellcheck tests/fuzz/run
+	shellcheck -x tests/fuzz/run tests/guest/* tests/kernel/*
 	@. deploy/tools.sh; need_conda ruff ruff; need_conda mypy mypy; cd services/api/examples; set -x; \
 		ruff check --no-cache --line-length 110; ruff format --no-cache --check --line-length 110; \
 		mypy --cache-dir /dev/null --strict --ignore-missing-imports .
