@@ -2,14 +2,17 @@
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: build demo test test-grpcurl test-users lint test-faults test-kernel test-kubernetes package benchmark fuzz soak
+.PHONY: build demo test test-grpcurl test-users lint test-faults test-kernel test-hosts test-hosts-quick
+.PHONY: test-kubernetes package benchmark fuzz soak
 
 need = . deploy/tools.sh; need_debian
 to_build := gcc libc6-dev libibumad-dev protobuf-compiler libprotobuf-dev
 to_build_verbs := pkg-config libclang1-14 libclang-common-14-dev libibverbs-dev librdmacm-dev
 to_simulate := ibsim-utils libumad2sim0 infiniband-diags opensm
+to_run_hosts := gcc-12 libelf1 iproute2 infiniband-diags opensm etcd-client
 tools := . deploy/tools.sh; need_unpacked etcd etcd-server; need_unpacked promtool prometheus
-release := $(or $(CARGO_TARGET_DIR),target)/release/weft
+built := $(or $(CARGO_TARGET_DIR),target)
+release := $(built)/release/weft
 
 build:
 	@$(need) $(to_build)
@@ -37,7 +40,7 @@ test-users:
 	cargo test --locked --workspace --test api -- --ignored local::
 
 lint:
-	@$(need) $(to_build) $(to_build_verbs)
+	@$(need) $(to_build) $(to_build_verbs) clang-format
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets --all-features -- -D warnings
 	@. deploy/tools.sh; need_conda buf buf; buf lint proto
@@ -45,7 +48,8 @@ lint:
 	cp Cargo.lock tests/fuzz/
 	cargo fmt --manifest-path tests/fuzz/Cargo.toml --check
 	cargo clippy --manifest-path tests/fuzz/Cargo.toml --no-default-features -- -D warnings
-	shellcheck -x tests/fuzz/run tests/guest/* tests/kernel/*
+	shellcheck -x tests/fuzz/run tests/guest/* tests/hosts/run tests/kernel/*
+	clang-format --dry-run --Werror tests/hosts/adapter/*.[ch]
 	@. deploy/tools.sh; need_conda ruff ruff; need_conda mypy mypy; cd services/api/examples; set -x; \
 		ruff check --no-cache --line-length 110; ruff format --no-cache --check --line-length 110; \
 		mypy --cache-dir /dev/null --strict --ignore-missing-imports .
@@ -57,6 +61,18 @@ test-faults:
 test-kernel:
 	@$(need) $(to_build) $(to_build_verbs) ibverbs-providers iproute2
 	tests/kernel/run
+
+# SCENARIOS narrows it, as in `make test-hosts SCENARIOS=handover`.
+test-hosts: build
+	@$(need) $(to_run_hosts)
+	cargo build --locked --release -p weft-hosts
+	tests/hosts/run $(built)/release $(SCENARIOS)
+
+# On the build that `make test` makes.
+test-hosts-quick:
+	@$(need) $(to_build) $(to_run_hosts)
+	cargo build --locked --workspace --bins --tests
+	tests/hosts/run $(built)/debug --quick
 
 test-kubernetes: build
 	tests/kubernetes/run $(release)

@@ -1,0 +1,89 @@
+//! Joins one virtual adapter in the kernel to one port of the simulator.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use weft_fabric::Fabric;
+use weft_sim::{Driver, DriverEvent, Signal, Simulator};
+
+use crate::protocol::{self, Request};
+use crate::trace;
+
+/// Part of a manager's work that the rig undoes, to show that the scenarios notice.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sabotage {
+    NoClientReregister,
+    NoMulticastTrees,
+}
+
+/// The kernel has the adapter for as long as this lasts.
+pub struct Adapter {
+    file: Arc<File>,
+    server: Option<JoinHandle<()>>,
+}
+
+impl Adapter {
+    /// The device takes the node's name. Events are lost until this returns, so no SM may reach the node yet.
+    pub fn plug_in(simulator: &Simulator, name: &str, sabotage: Option<Sabotage>) -> Self {
+        let file = File::options().read(true).write(true).open("/dev/virtual-adapter");
+        let file = Arc::new(file.expect("this runs in the guest of tests/hosts/run"));
+        let (port, layout) = (simulator.port(name), simulator.layout());
+        let (guid, kernel) = (layout.port(port).guid.expect("an end port"), file.clone());
+        let host = name.to_owned();
+        let driver = simulator.driver(port, move |signal| {
+            trace::signalled(&host, &signal);
+            match signal {
+                Signal::Received(received) => tell(&kernel, &protocol::receive(&received)),
+                Signal::Port { info, pkeys, mut events } => {
+                    if sabotage == Some(Sabotage::NoClientReregister) {
+                        events.remove(&DriverEvent::ClientReregister);
+                    }
+                    tell(&kernel, &protocol::port(guid, &info, &pkeys, &events));
+                }
+            }
+        });
+        let (kernel, host, simulator) = (file.clone(), name.to_owned(), simulator.clone());
+        let server = std::thread::spawn(move || serve(&kernel, &host, &driver, &simulator, sabotage));
+        tell(&file, &protocol::register(layout.node(port.node).guid(), name));
+        Self { file, server: Some(server) }
+    }
+}
+
+impl Drop for Adapter {
+    fn drop(&mut self) {
+        tell(&self.file, &protocol::hang_up());
+        _ = self.server.take().map(JoinHandle::join);
+    }
+}
+
+fn tell(mut kernel: &File, message: &[u8]) {
+    kernel.write_all(message).expect("the module takes the message");
+}
+
+fn serve(mut kernel: &File, host: &str, driver: &Driver, simulator: &Simulator, sabotage: Option<Sabotage>) {
+    let mut buffer = vec![0; protocol::MAX_SIZE];
+    while let length @ 1.. = kernel.read(&mut buffer).expect("a message from the module") {
+        match Request::decode(&buffer[..length]).expect("a message in the module's protocol") {
+            Request::Send(datagram) => {
+                if sabotage == Some(Sabotage::NoMulticastTrees) && datagram.destination.lid.is_multicast() {
+                    simulator.tamper(erase_multicast_tables);
+                }
+                trace::sent(host, &datagram);
+                driver.send(datagram);
+            }
+            Request::Ask(smp) => tell(kernel, &protocol::answer(driver.ask_own_agent(&smp))),
+            Request::SetQueuePair(number, settings) => driver.set_queue_pair(number, settings),
+            Request::Attach(queue_pair, group) => driver.attach(queue_pair, group),
+            Request::Detach(queue_pair, group) => driver.detach(queue_pair, group),
+            Request::ChangeCapabilities { set, clear } => driver.change_capabilities(set, clear),
+        }
+    }
+}
+
+fn erase_multicast_tables(fabric: &mut Fabric) {
+    for id in Vec::from_iter(fabric.switches().map(|(id, _)| id)) {
+        fabric.node_mut(id).switch.iter_mut().for_each(|switch| switch.multicast.clear());
+    }
+}
