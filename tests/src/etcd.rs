@@ -20,6 +20,8 @@ const POLL: Duration = Duration::from_millis(20);
 pub struct Etcd {
     members: Vec<Member>,
     tls: bool,
+    /// In bytes; 0 is etcd's default.
+    quota: usize,
     directory: TempDir,
 }
 
@@ -32,15 +34,20 @@ struct Member {
 
 impl Etcd {
     pub fn start(members: usize) -> Self {
-        Self::launch(members, false)
+        Self::launch(members, false, 0)
     }
 
     /// One member that demands a client certificate. See [`Etcd::file`].
     pub fn start_with_tls() -> Self {
-        Self::launch(1, true)
+        Self::launch(1, true, 0)
     }
 
-    fn launch(count: usize, tls: bool) -> Self {
+    /// One member that is full once it holds `bytes`.
+    pub fn start_with_quota(bytes: usize) -> Self {
+        Self::launch(1, false, bytes)
+    }
+
+    fn launch(count: usize, tls: bool, quota: usize) -> Self {
         // On an address of its own, no other test can take a port while a member is down.
         static CLUSTERS: AtomicU8 = AtomicU8::new(1);
         let [.., high, low] = std::process::id().to_be_bytes();
@@ -52,6 +59,7 @@ impl Etcd {
         let mut etcd = Self {
             members: addresses.chunks(2).map(member).collect(),
             tls,
+            quota,
             directory: TempDir::new().unwrap(),
         };
         if tls {
@@ -202,6 +210,7 @@ impl Etcd {
         command.args(["--advertise-client-urls", &self.url(member)]);
         command.arg(format!("--listen-peer-urls=http://{}", self.members[member].peer));
         command.args(["--heartbeat-interval=50", "--election-timeout=500", "--pre-vote", "--bcrypt-cost=4"]);
+        command.arg(format!("--quota-backend-bytes={}", self.quota));
         if self.tls {
             command.args(["--cert-file=server.pem", "--key-file=server.key"]);
             command.args(["--trusted-ca-file=ca.pem", "--client-cert-auth"]);

@@ -65,6 +65,18 @@ fn the_state_goes_from_a_running_worker_to_etcd_and_back_to_a_file() {
     assert_eq!(folder.weft("backup - --state-dir second").success(), folder.read("a.json"));
     assert_ne!(serde_json::from_str::<Value>(&folder.read("a.json")).unwrap()["registry"][0], Value::Null);
 
+    first.cli(&["partition", "create", "0x20", "0x1234"]).success();
+    first.cli(&["backup", &folder.path("c.json")]).success();
+    let foreseen = folder.weft("restore c.json --state-dir second --dry-run").success();
+    assert!(foreseen.contains("partition 0x0020 gains 0x0000000000001234"), "{foreseen}");
+    assert_eq!(folder.weft("backup - --state-dir second").success(), folder.read("a.json"));
+    folder.weft("restore c.json --state-dir second --replace").success();
+    let said = folder.weft("restore a.json --state-dir second --replace").success();
+    assert!(
+        said.contains("partition 0x0020 loses 0x0000000000001234") && said.contains("weft resume --force"),
+        "{said}"
+    );
+
     let second = settled(Worker::start(&["--simulate=tree-32", "--state-dir", &folder.path("second")]));
     assert!(lids.contains("0x0fa0"));
     assert_eq!(second.cli(&["lids", "export"]).success(), lids);

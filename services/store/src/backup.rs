@@ -9,7 +9,9 @@ use weft_fabric::{LidMap, LidOwner, LidRange, Policy};
 use weft_mad::{Lid, Lmc, PortGuid};
 use weft_sa::Record;
 
-use crate::{Change, Mastership, Result, SCHEMA_VERSION, Store, StoreError, Stored, Writer, keys, records};
+use crate::{
+    Change, Entry, Mastership, Result, SCHEMA_VERSION, Store, StoreError, Stored, Writer, keys, records,
+};
 
 /// What the master key holds during a restore.
 const RESTORER: &[u8] = b"restore";
@@ -128,8 +130,8 @@ fn lid_map(mut assignments: Vec<Assignment>) -> Result<LidMap, TextError> {
 }
 
 /// Puts `state` into a store that no worker uses, and which is empty unless `replace` is set. Until it has
-/// finished, the store cannot be loaded.
-pub async fn restore(store: Arc<dyn Store>, state: &Stored, replace: bool) -> Result<()> {
+/// finished, the store cannot be loaded. Returns what [`differences`] gives for the state that was replaced.
+pub async fn restore(store: Arc<dyn Store>, state: &Stored, replace: bool) -> Result<Vec<String>> {
     let mastership = Mastership::new(store.clone());
     let workers: Vec<_> = mastership.members().await?.into_iter().map(|member| member.name).collect();
     if !workers.is_empty() {
@@ -143,11 +145,18 @@ pub async fn restore(store: Arc<dyn Store>, state: &Stored, replace: bool) -> Re
                 "a master or another restore holds this store; stop it, and wait for its lease to end";
             return Err(StoreError::Refused(cause.into()));
         }
-        if !replace && holds_state(&*store).await? {
+        let entries = store.list(keys::STATE).await?.entries;
+        if !replace && holds_state(&entries) {
             let cause = "this store already holds a subnet's state; back that up, then add --replace";
             return Err(StoreError::Refused(cause.into()));
         }
-        write(&mastership.writer(&master), state).await
+        let mut policy = state.policy.clone();
+        if let (Some(policy), Ok(Some(replaced))) = (&mut policy, records::policy::read_settings(&entries)) {
+            // The ports hold that state's M_Key.
+            policy.keys.remember(&replaced.keys);
+        }
+        write(&mastership.writer(&master), policy.as_ref(), state).await?;
+        Ok(compare(&entries, state))
     };
     let renew = async {
         // Whether the lease has lasted is for the guarded writes to find out.
@@ -165,21 +174,40 @@ pub async fn restore(store: Arc<dyn Store>, state: &Stored, replace: bool) -> Re
     outcome.map_err(|error| if error == StoreError::Deposed { StoreError::Restoring } else { error })
 }
 
-async fn holds_state(store: &dyn Store) -> Result<bool> {
-    let listing = store.list(keys::STATE).await?;
-    Ok(listing.get(keys::RESTORING).is_none()
-        && listing.entries.iter().any(|entry| entry.key != keys::ADOPT_LIVE_LIDS))
+/// What restoring `state` would change in a store, a line each. Keys are named, but never shown.
+pub async fn differences(store: &dyn Store, state: &Stored) -> Result<Vec<String>> {
+    let (_, listing) = futures::try_join!(keys::check_schema(store), store.list(keys::STATE))?;
+    Ok(compare(&listing.entries, state))
 }
 
-async fn write(writer: &Writer, state: &Stored) -> Result<()> {
-    let mut begin =
-        [keys::LIDS, keys::POLICY, keys::REGISTRY].map(|key| Change::DeletePrefix(key.into())).to_vec();
-    begin.extend([Change::put(keys::RESTORING, "true"), Change::put(keys::ADOPT_LIVE_LIDS, "true")]);
+fn compare(entries: &[Entry], state: &Stored) -> Vec<String> {
+    let mut lines = match (records::policy::read(entries), &state.policy) {
+        (Ok(None), _) => Vec::new(),
+        (Ok(Some((old, _))), Some(new)) => [old.differences(new), old.member_differences(new)].concat(),
+        (Ok(Some(_)), None) => vec!["policy: removed with its keys, since the backup has none".to_owned()],
+        (Err(_), _) => vec!["policy: the stored one is damaged, and cannot be compared".to_owned()],
+    };
+    let lids = entries.iter().filter(|entry| entry.key.starts_with(keys::LIDS)).flat_map(records::lids::read);
+    let moved = lids.filter(|(owner, range)| state.lids.get(owner) != Some(range)).count();
+    lines.extend((moved > 0).then(|| format!("stored LIDs: {moved} changed or removed")));
+    lines
+}
+
+fn holds_state(entries: &[Entry]) -> bool {
+    entries.iter().all(|entry| entry.key != keys::RESTORING)
+        && entries.iter().any(|entry| entry.key != keys::ADOPT_LIVE_LIDS)
+}
+
+/// The old policy stays until the new one is whole, so that a restore which is run again still finds its M_Keys.
+async fn write(writer: &Writer, policy: Option<&Policy>, state: &Stored) -> Result<()> {
+    let cleared = [keys::LIDS, keys::REGISTRY].into_iter().chain(policy.is_none().then_some(keys::POLICY));
+    let mut begin: Vec<_> = cleared.map(|key| Change::DeletePrefix(key.into())).collect();
+    begin.extend([keys::RESTORING, keys::ADOPT_LIVE_LIDS].map(|key| Change::put(key, "true")));
     writer.commit(&begin).await?;
     writer
         .put_lids(&state.lids.iter().map(|(&owner, &range)| (owner, Some(range))).collect::<Vec<_>>())
         .await?;
-    if let Some(policy) = &state.policy {
+    if let Some(policy) = policy {
         writer.put_policy(None, policy).await?;
     }
     writer.put_registry(&state.registry.records().map(weft_sa::Change::Put).collect::<Vec<_>>()).await?;

@@ -1,7 +1,8 @@
 //! The embedded store of one node: a redb file, read once and then written through.
 
 use std::fs::{DirBuilder, File};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use futures::stream::BoxStream;
 use redb::{Database, ReadableTable, TableDefinition};
 use tokio::sync::Mutex;
 
-use crate::local::{Contents, Local};
+use crate::local::{Contents, Local, end_of};
 use crate::{Change, Condition, Entry, Lease, LeaseId, Listing, Result, Store, StoreError};
 
 const RECORDS: TableDefinition<&str, &[u8]> = TableDefinition::new("records");
@@ -45,6 +46,7 @@ impl FileStore {
                 directory.display()
             ))
         })?;
+        create_if_missing(directory, &disk.path).map_err(|error| disk.explain(error))?;
         *local.contents.lock() = disk.with(read)?;
         Ok(Self { local, disk: Arc::new(Mutex::new(disk)) })
     }
@@ -57,24 +59,42 @@ impl Disk {
             self.database = Some(database);
             Ok(value)
         });
-        outcome.map_err(|error| {
-            let remedy = match &error {
-                redb::Error::DatabaseAlreadyOpen => return StoreError::InUse(self.path.clone()),
-                redb::Error::Io(error) if error.raw_os_error().is_some() => {
-                    "check its permissions and the disk's free space"
-                }
-                _ => {
-                    "move it aside, then restore a backup or start afresh, which keeps the fabric's live LIDs"
-                }
-            };
-            StoreError::Refused(format!("cannot use {}: {error}; {remedy}", self.path.display()))
-        })
+        outcome.map_err(|error| self.explain(error))
+    }
+
+    fn explain(&self, error: redb::Error) -> StoreError {
+        let remedy = match &error {
+            redb::Error::DatabaseAlreadyOpen => return StoreError::InUse(self.path.clone()),
+            redb::Error::Io(error) if error.raw_os_error().is_some() => {
+                "check its permissions and the disk's free space"
+            }
+            _ => "move it aside, then restore a backup or start afresh, which keeps the fabric's live LIDs",
+        };
+        StoreError::Refused(format!("cannot use {}: {error}; {remedy}", self.path.display()))
+    }
+}
+
+/// The file gets its name only once it is a whole store, so an empty one is always one that has lost its state.
+fn create_if_missing(directory: &Path, path: &Path) -> Result<(), redb::Error> {
+    if path.try_exists()? {
+        return Ok(());
+    }
+    let file = tempfile::NamedTempFile::new_in(directory)?;
+    drop(Database::builder().create(file.path())?);
+    file.as_file().sync_all()?;
+    match file.persist_noclobber(path) {
+        // Another process was first, and the lock decides between the two.
+        Err(failure) if failure.error.kind() == ErrorKind::AlreadyExists && path.exists() => Ok(()),
+        Err(failure) => Err(failure.error.into()),
+        Ok(_) => Ok(File::open(directory)?.sync_all()?),
     }
 }
 
 fn open(path: &Path) -> Result<Database, redb::Error> {
-    File::options().append(true).create(true).mode(0o600).open(path)?;
-    Ok(Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).create(path)?)
+    if path.metadata()?.len() == 0 {
+        return Err(io::Error::other("it is empty, so its state is lost").into());
+    }
+    Ok(Database::builder().set_cache_size(CACHE_BYTES).set_check_integrity_on_open(true).open(path)?)
 }
 
 fn read(database: &Database) -> Result<Contents, redb::Error> {
@@ -99,7 +119,9 @@ fn write(database: &Database, revision: u64, changes: &[Change]) -> Result<(), r
         match change {
             Change::Put { key, value, lease: None } => drop(records.insert(key.as_str(), value.as_slice())?),
             Change::Put { key, .. } | Change::Delete(key) => drop(records.remove(key.as_str())?),
-            Change::DeletePrefix(prefix) => records.retain(|key, _| !key.starts_with(prefix))?,
+            Change::DeletePrefix(prefix) => {
+                records.retain_in(prefix.as_str()..end_of(prefix).as_str(), |_, _| false)?
+            }
         }
     }
     drop(records);

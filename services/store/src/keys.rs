@@ -1,9 +1,10 @@
 //! The layout of one subnet's keys, and its version.
 
-use crate::{Result, StoreError};
+use crate::{Change, Result, StoreError};
 
-/// Raised only when an older weft would misread what a newer one stores.
-pub const SCHEMA_VERSION: u32 = 1;
+/// Raised only when an older weft would misread what a newer one stores. A store of an earlier version gets
+/// this number with the first change of its policy, so until then older workers can still stand in.
+pub const SCHEMA_VERSION: u32 = 2;
 
 pub const SCHEMA: &str = "schema";
 
@@ -22,6 +23,10 @@ pub const POLICY: &str = "state/policy/";
 pub const REGISTRY: &str = "state/registry/";
 pub const RESTORING: &str = "state/restoring";
 pub const UNWRITTEN: &str = "state/unwritten";
+
+pub fn put_schema() -> Change {
+    Change::put(SCHEMA, SCHEMA_VERSION.to_string())
+}
 
 pub fn check_version(found: u32) -> Result<()> {
     if found > SCHEMA_VERSION { Err(StoreError::NewerSchema { found }) } else { Ok(()) }

@@ -34,6 +34,11 @@ pub(crate) struct Local {
     changed: watch::Sender<()>,
 }
 
+/// Every key under `prefix` is below it.
+pub(crate) fn end_of(prefix: &str) -> String {
+    format!("{prefix}{}", char::MAX)
+}
+
 impl Local {
     pub fn list(&self, prefix: &str) -> Listing {
         let contents = self.contents.lock();
@@ -75,7 +80,9 @@ impl Local {
                     );
                 }
                 Change::Delete(key) => drop(entries.remove(key)),
-                Change::DeletePrefix(prefix) => entries.retain(|key, _| !key.starts_with(prefix)),
+                Change::DeletePrefix(prefix) => {
+                    entries.extract_if(prefix.clone()..end_of(prefix), |_, _| true).for_each(drop)
+                }
             }
         }
         self.changed.send_replace(());

@@ -9,7 +9,7 @@ use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use weft_port::Epoch;
 
-use crate::{Change, Condition, LeaseId, Result, SCHEMA_VERSION, Store, StoreError, Writer, keys};
+use crate::{Change, Condition, LeaseId, Result, Store, StoreError, Writer, keys};
 
 const WATCH_RETRY: Duration = Duration::from_millis(200);
 
@@ -109,8 +109,7 @@ impl Mastership {
     /// lease is its own. It is safe to repeat.
     pub async fn campaign(&self, lease: LeaseId, value: Vec<u8>) -> Result<Master> {
         if !keys::check_schema(&*self.store).await? {
-            let schema = Change::put(keys::SCHEMA, SCHEMA_VERSION.to_string());
-            self.store.transact(&[Condition::Absent(keys::SCHEMA.into())], &[schema]).await?;
+            self.store.transact(&[Condition::Absent(keys::SCHEMA.into())], &[keys::put_schema()]).await?;
         }
         let claim =
             [Change::put_leased(keys::MASTER, value, lease), Change::put_leased(keys::SEQUENCE, "0", lease)];

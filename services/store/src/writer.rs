@@ -9,7 +9,7 @@ use weft_fabric::policy::Given;
 use weft_fabric::{LidOwner, LidRange, Policy};
 use weft_port::Epoch;
 
-use crate::records::policy::Slot;
+use crate::records::policy::{Layout, Slot};
 use crate::records::{decode, encode, lids, policy};
 use crate::{Change, Condition, Master, Result, Store, StoreError, keys};
 
@@ -31,10 +31,9 @@ struct Term {
     policy: Mutex<PolicyState>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
 enum PolicyState {
     Unread,
-    Stored(Slot),
+    Stored(Layout),
     /// A write failed or was cancelled, and may still take effect.
     InDoubt,
 }
@@ -85,33 +84,46 @@ impl Writer {
     /// If anything does, the same transaction sets [`Stored::is_policy_unwritten`](crate::Stored::is_policy_unwritten).
     pub async fn put_policy(&self, old: Option<&Policy>, new: &Policy) -> Result<()> {
         let mut state = self.0.policy.lock().await;
-        if *state == PolicyState::InDoubt {
+        let known = std::mem::replace(&mut *state, PolicyState::InDoubt);
+        if matches!(known, PolicyState::InDoubt) {
             self.commit(&[]).await?;
         }
-        let (slot, stored) = match (*state, old) {
-            (PolicyState::Stored(slot), Some(old)) => (slot, policy::encode(old)),
-            _ => policy::current(&self.0.store.list(keys::POLICY).await?.entries)?,
+        let (old, mut layout) = match (known, old) {
+            (PolicyState::Stored(layout), Some(old)) => (Some(old.clone()), layout),
+            _ => self.stored_policy().await?,
         };
-        *state = PolicyState::InDoubt;
-        let wanted = policy::encode(new);
-        let mut changes = slot.changes(&stored, &wanted);
-        if batches(&changes).count() <= 1 {
-            if stored.is_empty() {
-                changes.push(slot.select());
-            }
-            if !changes.is_empty() {
-                changes.push(Change::put(keys::UNWRITTEN, "true"));
-                self.commit(&changes).await?;
-            }
-            *state = PolicyState::Stored(slot);
-        } else {
-            let spare = slot.other();
-            self.commit(&[spare.clear()]).await?;
-            self.commit_in_batches(&spare.changes(&policy::Parts::new(), &wanted)).await?;
-            self.commit(&[spare.select(), slot.clear(), Change::put(keys::UNWRITTEN, "true")]).await?;
-            *state = PolicyState::Stored(spare);
+        let mut changes = layout.changes(old.as_ref(), new);
+        let is_large = batches(&changes).count() > 1;
+        if is_large && old.is_some() {
+            layout = Layout::empty(layout.slot.other());
+            self.commit(&[layout.slot.clear()]).await?;
+            changes = layout.changes(None, new);
         }
+        if is_large {
+            self.commit_in_batches(&std::mem::take(&mut changes)).await?;
+        }
+        if is_large || old.is_none() {
+            changes.extend([layout.slot.select(), layout.slot.other().clear()]);
+        }
+        if !changes.is_empty() {
+            changes.extend([keys::put_schema(), Change::put(keys::UNWRITTEN, "true")]);
+            self.commit(&changes).await?;
+        }
+        *state = PolicyState::Stored(layout);
         Ok(())
+    }
+
+    /// Where there is none that can be read, the layout is that of a slot which is empty and not selected.
+    async fn stored_policy(&self) -> Result<(Option<Policy>, Layout)> {
+        let entries = self.0.store.list(keys::POLICY).await?.entries;
+        if let Ok(Some((policy, layout))) = policy::read(&entries) {
+            return Ok((Some(policy), layout));
+        }
+        let slot = policy::read_slot(&entries).ok().flatten().map_or(Slot::A, Slot::other);
+        if !entries.is_empty() {
+            self.commit(&[slot.clear()]).await?;
+        }
+        Ok((None, Layout::empty(slot)))
     }
 
     /// Records that the fabric shows the policy that was last stored.

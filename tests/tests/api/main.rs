@@ -1,6 +1,7 @@
 //! The API of a running `weft`: its conventions, its protection, and the tenancy that orchestrators build on it.
 
 mod access;
+mod applying;
 mod conventions;
 mod exports;
 mod load;

@@ -147,3 +147,52 @@ async fn the_api_adds_to_the_file_and_a_new_file_leaves_that_alone() {
         .unwrap();
     assert_eq!(show().await, ("3".into(), true, false));
 }
+
+#[tokio::test]
+async fn a_request_that_would_not_do_what_it_seems_to_is_refused() {
+    let (worker, client) = simulation(&[]).await;
+    let host = port(&client, "host-5").await;
+    let refused = worker.cli(&["partition", "create", "0x10", &host.node_guid]);
+    assert!(refused.refusal().contains(&host.guid));
+
+    worker.cli(&["partition", "create", "0x10", "adapters", &host.guid]).success();
+    assert!(worker.cli(&["partition", "remove", "0x10", &host.guid]).refusal().contains("`adapters`"));
+    worker.cli(&["partition", "add", "0x10", "adapters", "--membership", "limited"]).success();
+    worker.cli(&["partition", "remove", "0x10", &host.guid, "--wait"]).success();
+    assert_eq!(port(&client, "host-5").await.pkeys, ["0xffff", "0x0010"]);
+}
+
+#[tokio::test]
+async fn two_tenants_share_no_key_that_lets_them_talk() {
+    let (worker, client) = simulation(&[]).await;
+    for (key, host, keys) in
+        [("0x10", "host-5", ["0x8010", "0x7fff"]), ("0x20", "host-9", ["0x8020", "0x7fff"])]
+    {
+        worker
+            .cli(&["partition", "create", key, &port(&client, host).await.guid, "--index0", "--wait"])
+            .success();
+        assert_eq!(port(&client, host).await.pkeys, keys);
+    }
+    worker.cli(&["partition", "delete", "0x10", "--wait"]).success();
+    assert_eq!(port(&client, "host-5").await.pkeys, ["0xffff"]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_first_partition_does_not_wipe_those_that_the_ports_hold() {
+    let simulator = Simulator::start(topology::load("tree-32").unwrap(), weft_sim::Options::default());
+    let agent = Agent::start(simulator.adapter(simulator.local()), Clock::boot_time()).unwrap();
+    let listener = Listener::bind("127.0.0.1:0".parse().unwrap(), &Security::default()).await.unwrap();
+    let url = listener.url();
+    tokio::spawn(listener.serve(Routes::new(weft_server::agent::service(agent)), CancellationToken::new()));
+    let mut answers = Vec::new();
+    // The second worker's store is empty.
+    for key in ["0x10", "0x20"] {
+        let worker = Worker::start(&["--agent", &url]);
+        let client = Client::new(connect(&worker.url, None).await);
+        settle(&client).await;
+        let request = creation(key, &[port(&client, "host-5").await.guid]);
+        answers.push(client.partitions().create_partition(request).await.map(drop).map_err(|it| it.code()));
+        assert_eq!(port(&client, "host-5").await.pkeys, ["0xffff", "0x8010"]);
+    }
+    assert_eq!(answers, [Ok(()), Err(Code::FailedPrecondition)]);
+}

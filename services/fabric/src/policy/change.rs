@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use itertools::{EitherOrBoth, Itertools};
-use weft_mad::SubnetPrefix;
+use itertools::Itertools;
+use weft_mad::{PKey, SubnetPrefix};
 
-use super::{Keys, LinkPolicy, Partitions, Policy, Shared};
+use super::{Keys, LinkPolicy, Membership, Policy, Selector, Shared};
 
 /// Of the entries that differ in one table, this many are named and the rest counted.
 const NAMED_ENTRIES: usize = 10;
@@ -61,12 +61,33 @@ impl Policy {
             unprinted.iter().filter(|(_, differs)| *differs).map(|(name, _)| format!("{name}: changed")),
         );
 
-        let none = Partitions::default();
-        let [old, new] = [self, other].map(|policy| policy.file_partitions.as_ref().unwrap_or(&none));
-        lines.extend(entries("file partition", old.changes(new)));
+        lines.extend(entries("file partition", self.file_layer().changes(other.file_layer())));
         lines.extend(entries("API partition", self.api_partitions.changes(&other.api_partitions)));
         lines.extend(entries("settings of port", self.ports.changes(&other.ports)));
         lines.extend(entries("pinned LID of", self.pinned_lids.changes(&other.pinned_lids)));
+        lines
+    }
+
+    /// Who enters, leaves or changes in which partition on the way to `other`: up to three lines for each.
+    pub fn member_differences(&self, other: &Self) -> Vec<String> {
+        let file = self.file_layer().changes(other.file_layer()).map(|(key, ..)| key);
+        let api = self.api_partitions.changes(&other.api_partitions).map(|(key, ..)| key);
+        let mut lines = Vec::new();
+        for key in file.merge(api).dedup() {
+            let [old, new] = [self, other].map(|policy| listed(policy, key));
+            for (verb, sides) in
+                [("gains", (false, true)), ("loses", (true, false)), ("has new terms for", (true, true))]
+            {
+                let mut members =
+                    old.changes(&new).filter(|(_, old, new)| (old.is_some(), new.is_some()) == sides);
+                let named = members.by_ref().take(NAMED_ENTRIES).map(|(selector, ..)| selector).join(", ");
+                match members.count() {
+                    _ if named.is_empty() => {}
+                    0 => lines.push(format!("partition {key} {verb} {named}")),
+                    rest => lines.push(format!("partition {key} {verb} {named} and {rest} more")),
+                }
+            }
+        }
         lines
     }
 
@@ -126,24 +147,20 @@ fn entries<K: Display, V>(
     lines
 }
 
-impl<K: Ord + Copy, V: PartialEq> Shared<BTreeMap<K, V>> {
-    /// The entries that differ, in order of key: each as it is here, and as it is in `new`.
-    pub fn changes<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = (K, Option<&'a V>, Option<&'a V>)> {
-        let pairs = (!self.is(new)).then(|| self.iter().merge_join_by(new, |old, new| old.0.cmp(new.0)));
-        pairs.into_iter().flatten().filter_map(|pair| match pair {
-            EitherOrBoth::Left((&key, old)) => Some((key, Some(old), None)),
-            EitherOrBoth::Both((&key, old), (_, new)) => (old != new).then_some((key, Some(old), Some(new))),
-            EitherOrBoth::Right((&key, new)) => Some((key, None, Some(new))),
-        })
-    }
+/// The combined partition's last word on each selector that it lists.
+fn listed(policy: &Policy, key: PKey) -> Shared<BTreeMap<Selector, (Membership, bool)>> {
+    let members =
+        [policy.file_layer(), &policy.api_partitions].into_iter().filter_map(|layer| layer.get(&key));
+    let members = members.flat_map(|partition| &partition.members);
+    BTreeMap::from_iter(members.map(|member| (member.selector, (member.membership, member.index0)))).into()
 }
 
 #[cfg(test)]
 mod tests {
-    use weft_mad::{Lid, Lmc, MKey, PKey, PortGuid, SmKey};
+    use weft_mad::{Lid, Lmc, MKey, PortGuid, SmKey};
 
     use super::*;
-    use crate::policy::Partition;
+    use crate::policy::{Member, Partition, Partitions};
 
     fn with_m_key(key: u64) -> Policy {
         Policy { keys: Keys { m_key: MKey(key), ..Keys::default() }, ..Policy::default() }
@@ -197,6 +214,29 @@ mod tests {
     #[test]
     fn a_changed_key_is_named_but_not_shown() {
         assert_eq!(with_m_key(1234).differences(&with_m_key(5678)), ["m-key: changed"]);
+    }
+
+    #[test]
+    fn members_are_named_by_what_happens_to_them() {
+        let policy = |guids: std::ops::Range<u64>, last| {
+            let mut members = Vec::from_iter(
+                guids.map(|guid| Member::new(Selector::Port(PortGuid(guid)), Membership::Full)),
+            );
+            members.push(Member::new(Selector::Switches, last));
+            Policy {
+                api_partitions: [(PKey(5), Partition { members, ..Partition::default() })].into(),
+                ..Policy::default()
+            }
+        };
+        let lines = policy(1..3, Membership::Full).member_differences(&policy(2..15, Membership::Limited));
+        assert!(
+            lines[0].starts_with("partition 0x0005 gains 0x0000000000000003, ")
+                && lines[0].ends_with("c and 2 more")
+        );
+        assert_eq!(
+            lines[1..],
+            ["partition 0x0005 loses 0x0000000000000001", "partition 0x0005 has new terms for switches"]
+        );
     }
 
     #[test]

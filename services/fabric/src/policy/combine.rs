@@ -101,9 +101,10 @@ impl Policy {
         if self.qos.is_some() != new.qos.is_some() {
             keys.extend([self, new].into_iter().flat_map(|policy| policy.partition_keys()));
         }
-        let none = Partitions::default();
-        let [old_file, new_file] = [self, new].map(|policy| policy.file_partitions.as_ref().unwrap_or(&none));
-        let changes = old_file.changes(new_file).chain(self.api_partitions.changes(&new.api_partitions));
+        let changes = self
+            .file_layer()
+            .changes(new.file_layer())
+            .chain(self.api_partitions.changes(&new.api_partitions));
         keys.extend(changes.map(|(key, ..)| key));
         keys.sort_unstable();
         keys.dedup();

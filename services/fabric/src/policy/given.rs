@@ -87,6 +87,11 @@ impl Policy {
         self.taking(own, |path| now.0.get(path) != last.and_then(|last| last.0.get(path)))
     }
 
+    /// It changes with any setting of files and flags, other than the file's partitions and the names of nodes.
+    pub fn settings_fingerprint(&self) -> String {
+        fingerprint(&Given::of(&self.without_tables()))
+    }
+
     /// The paths, in the policy's JSON, of the settings of files and flags that differ in `other`.
     pub fn differing_settings(&self, other: &Self) -> impl Iterator<Item = &'static str> {
         SETTINGS.iter().filter(|setting| (setting.differs)(self, other)).map(|setting| setting.path)

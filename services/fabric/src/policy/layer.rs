@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::LazyLock;
 
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
@@ -37,6 +38,11 @@ impl Mention {
 }
 
 impl Partitions {
+    pub(super) fn none() -> &'static Self {
+        static NONE: LazyLock<Partitions> = LazyLock::new(Partitions::default);
+        &NONE
+    }
+
     pub fn len(&self) -> usize {
         self.by_key.len()
     }

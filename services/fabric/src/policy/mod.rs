@@ -4,6 +4,7 @@
 
 mod change;
 mod combine;
+mod delta;
 mod given;
 mod keys;
 mod layer;
@@ -20,6 +21,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use weft_mad::{Lid, Lmc, NodeGuid, PortGuid, Priority, Rate, SmKey, SubnetPrefix};
 
+pub use self::delta::{Amendment, Delta};
 pub use self::given::Given;
 pub use self::keys::Keys;
 pub(crate) use self::layer::Mention;

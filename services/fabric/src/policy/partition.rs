@@ -1,7 +1,10 @@
 //! Partitions, their members and their preconfigured multicast groups.
 
+use std::fmt;
+use std::str::FromStr;
+
 use serde::{Deserialize, Serialize};
-use weft_mad::{Gid, Mtu, PortGuid, Rate};
+use weft_mad::{Gid, Mtu, NodeType, PortGuid, Rate};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,6 +40,40 @@ pub enum Selector {
     /// The port of the master SM.
     Manager,
     Port(PortGuid),
+}
+
+impl Selector {
+    pub const CLASSES: [Self; 5] = [Self::All, Self::Adapters, Self::Switches, Self::Routers, Self::Manager];
+
+    pub fn class_of(node_type: NodeType) -> Self {
+        match node_type {
+            NodeType::SWITCH => Self::Switches,
+            NodeType::ROUTER => Self::Routers,
+            _ => Self::Adapters,
+        }
+    }
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(match self {
+            Self::All => "all",
+            Self::Adapters => "adapters",
+            Self::Switches => "switches",
+            Self::Routers => "routers",
+            Self::Manager => "manager",
+            Self::Port(guid) => return guid.fmt(formatter),
+        })
+    }
+}
+
+impl FromStr for Selector {
+    type Err = <PortGuid as FromStr>::Err;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let class = Self::CLASSES.into_iter().find(|class| class.to_string() == text);
+        class.map_or_else(|| text.parse().map(Self::Port), Ok)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weft_mad::{Lmc, Mtu, PKey, Speed, VirtualLanes, Width};
 
-use super::{GroupParameters, LaneTables, Partition, Partitions, Policy, Selector};
+use super::{GroupParameters, LaneTables, Partition, Policy, Selector};
 
 /// The cause, then the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,10 +69,8 @@ impl Policy {
         if let Some(rate) = self.max_rate {
             require!(rate.megabits() > 0, "the highest rate code is {}; use 2 to 24 (3 is 10 Gb/s)", rate.0);
         }
-        let none = Partitions::default();
-        let [old, new] = [valid, self].map(|policy| policy.file_partitions.as_ref().unwrap_or(&none));
-        for (key, _, partition) in old.changes(new).chain(valid.api_partitions.changes(&self.api_partitions))
-        {
+        let file = valid.file_layer().changes(self.file_layer());
+        for (key, _, partition) in file.chain(valid.api_partitions.changes(&self.api_partitions)) {
             let Some(partition) = partition else { continue };
             partition.validate(key).map_err(|error| error.within(format_args!("partition {key}")))?;
         }

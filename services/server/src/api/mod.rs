@@ -13,6 +13,7 @@ pub(crate) mod names;
 pub(crate) mod outcome;
 mod page;
 mod partitions;
+mod policy;
 mod service;
 mod settings;
 mod show;

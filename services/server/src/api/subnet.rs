@@ -17,17 +17,6 @@ use super::{outcome, show};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The store passes over fields that it does not know. Here that would drop a setting in silence.
-fn parse_policy(json: &str) -> Result<Policy, String> {
-    let (mut parser, mut unknown) = (serde_json::Deserializer::from_str(json), None);
-    let parsed = serde_ignored::deserialize(&mut parser, |path| unknown = Some(path.to_string()));
-    // The parser's own message may quote a key.
-    let policy = parsed
-        .and_then(|policy| parser.end().map(|()| policy))
-        .map_err(|error| format!("is wrong at line {}, column {}", error.line(), error.column()))?;
-    unknown.map_or(Ok(policy), |path| Err(format!("has the unknown field {path:?}")))
-}
-
 impl Service {
     async fn set_paused(&self, change: ChangeOptions, paused: bool) -> Result<weft_api::v1::Change, Status> {
         let summary = format!("{} writes to the fabric", if paused { "pause" } else { "resume" });
@@ -84,21 +73,7 @@ impl SubnetService for Service {
 
     async fn apply_policy(&self, request: Request<ApplyPolicyRequest>) -> Reply<ApplyPolicyResponse> {
         let (request, change) = asked(request);
-        let given = parse_policy(&request.policy_json).map_err(|cause| {
-            let remedy = "send it with this server's version of `weft apply`";
-            invalid("policy_json", format_args!("the policy {cause}; {remedy}"))
-        })?;
-        let stored = self.subnet().policy.clone();
-        let summary =
-            format!("apply a policy [{}]", stored.differences(&stored.configured_like(&given)).join("; "));
-        let change =
-            ChangeOptions { summary, dry_run: request.validate_only, force: request.force, ..change };
-        let edit = move |policy: &mut Policy| {
-            let old = std::mem::replace(policy, policy.configured_like(&given));
-            Ok(old.differences(policy))
-        };
-        let (change, differences) = self.change_policy_and_get(change, edit).await?;
-        reply(ApplyPolicyResponse { change: Some(change), differences })
+        reply(self.apply(request, change).await?)
     }
 
     async fn set_subnet_prefix(
@@ -129,11 +104,9 @@ impl SubnetService for Service {
     }
 
     async fn reveal_policy(&self, request: Request<RevealPolicyRequest>) -> Reply<RevealPolicyResponse> {
-        tracing::info!(caller = asked(request).1.caller, "revealed the policy and its keys");
-        let configured = Policy::default().configured_like(&self.subnet().policy);
-        reply(RevealPolicyResponse {
-            policy_json: serde_json::to_string(&configured).expect("a policy is stored as JSON"),
-        })
+        let (request, change) = asked(request);
+        tracing::info!(caller = change.caller, "revealed the policy and its keys");
+        reply(self.reveal(request.without_partitions))
     }
 
     async fn reveal_keys(&self, request: Request<RevealKeysRequest>) -> Reply<RevealKeysResponse> {

@@ -114,7 +114,9 @@ fn classify(error: Error) -> StoreError {
     let remedy = match status.code() {
         Code::NotFound if message.contains("lease") => return StoreError::LeaseEnded,
         Code::ResourceExhausted if message.contains("space") => {
-            "compact and defragment it, then run `etcdctl alarm disarm`"
+            let cause = "etcd is out of space, and takes no changes; run `etcdctl compact` and `etcdctl defrag`, or \
+                         raise its --quota-backend-bytes, and then run `etcdctl alarm disarm`";
+            return StoreError::Refused(cause.to_owned());
         }
         Code::InvalidArgument if message.contains("too many operations") || message.contains("too large") => {
             "run it with --max-txn-ops and --max-request-bytes at their defaults or above"

@@ -123,12 +123,12 @@ impl Store for EtcdStore {
 
     async fn transact(&self, conditions: &[Condition], changes: &[Change]) -> Result<bool> {
         Change::check_limits(changes)?;
-        let operations = |changes: &[Change]| changes.iter().map(|change| self.operation(change)).collect();
-        let operations: Vec<_> = if changes.len() <= GROUP {
-            operations(changes)
-        } else {
-            changes.chunks(GROUP).map(|group| TxnOp::txn(Txn::new().and_then(operations(group)))).collect()
-        };
+        let operations =
+            |changes: &[Change]| Vec::from_iter(changes.iter().map(|change| self.operation(change)));
+        // etcd holds only the outer transaction to its quota, so the last change stays in that one.
+        let (nested, outer) = changes.split_at(if changes.len() <= GROUP { 0 } else { changes.len() - 1 });
+        let groups = nested.chunks(GROUP).map(|group| TxnOp::txn(Txn::new().and_then(operations(group))));
+        let operations: Vec<_> = groups.chain(operations(outer)).collect();
         let comparisons: Vec<_> =
             conditions.iter().flat_map(|condition| self.comparisons(condition)).collect();
         let transaction = &Txn::new().when(comparisons).and_then(operations);

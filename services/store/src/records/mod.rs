@@ -36,7 +36,7 @@ pub async fn load(store: &dyn Store) -> Result<Stored> {
 /// Reads the policy alone.
 pub async fn load_policy(store: &dyn Store) -> Result<Option<Policy>> {
     let (_, listing) = futures::try_join!(keys::check_schema(store), store.list(keys::POLICY))?;
-    policy::read(&listing.entries)
+    Ok(policy::read(&listing.entries)?.map(|(policy, _)| policy))
 }
 
 impl Stored {
@@ -47,7 +47,7 @@ impl Stored {
         }
         Ok(Self {
             lids: under(keys::LIDS).map(lids::read).collect::<Result<_>>()?,
-            policy: policy::read(entries)?,
+            policy: policy::read(entries)?.map(|(policy, _)| policy),
             registry: under(keys::REGISTRY).map(read_registration).collect::<Result<_>>()?,
             adopt_live_lids: under(keys::ADOPT_LIVE_LIDS).next().is_some(),
             is_policy_unwritten: under(keys::UNWRITTEN).next().is_some(),

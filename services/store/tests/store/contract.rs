@@ -4,6 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
+use weft_fabric::policy::{Given, Member, Membership, Selector};
 use weft_mad::{Lid, PKey, PortGuid};
 use weft_store::{Change, FileStore, Mastership, MemoryStore, Store, StoreError, Stored, load, load_policy};
 use weft_tests::etcd::Etcd;
@@ -39,6 +42,8 @@ on_every_store!(
     one_worker_leads_and_a_deposed_one_cannot_write,
     a_lease_that_is_not_renewed_takes_its_keys_with_it,
     only_what_differs_is_written,
+    any_run_of_changes_reads_back_under_any_writer,
+    a_policy_is_unwritten_until_the_master_says_otherwise,
     the_largest_subnet_is_stored_and_loaded,
     a_transaction_past_the_limits_is_refused,
 );
@@ -109,6 +114,49 @@ async fn only_what_differs_is_written(store: Arc<dyn Store>) {
     new.file_partitions = Some([].into());
     term.writer.put_policy(Some(&old), &new).await.unwrap();
     assert_eq!(load_policy(&*store).await.unwrap(), Some(new));
+}
+
+async fn any_run_of_changes_reads_back_under_any_writer(store: Arc<dyn Store>) {
+    let (term, mut random) = (lead(&store).await, StdRng::seed_from_u64(2));
+    let (mut writer, mut old) = (term.writer, samples::policy(2, 6));
+    for step in 0..60 {
+        let mut new = old.clone();
+        let layer =
+            if step % 3 == 0 { new.file_partitions.get_or_insert_default() } else { &mut new.api_partitions };
+        let key = PKey(random.random_range(1..3));
+        let selector =
+            [Selector::Adapters, Selector::Port(PortGuid(random.random_range(1..9)))][step % 5 / 2 % 2];
+        let member = Member { selector, membership: Membership::Full, index0: random.random() };
+        match random.random_range(0..12) {
+            0 => drop(layer.remove(&key)),
+            1 => layer.edit(key, |partition| partition.ipoib ^= true),
+            // Its record has two parts.
+            2 => layer.insert(key, samples::policy(1, 4_000).api_partitions[&PKey(1)].clone()),
+            3..=6 => layer.edit(key, |partition| partition.amend([(selector, None)])),
+            _ => layer.edit(key, |partition| partition.amend([(selector, Some(member))])),
+        }
+        if step % 7 == 0 {
+            writer = term.mastership.writer(&term.master);
+        }
+        patiently(async || writer.put_policy(Some(&old), &new).await).await.unwrap();
+        assert!(load_policy(&*store).await.unwrap().as_ref() == Some(&new), "step {step}");
+        old = new;
+    }
+}
+
+async fn a_policy_is_unwritten_until_the_master_says_otherwise(store: Arc<dyn Store>) {
+    let writer = lead(&store).await.writer;
+    let is_unwritten = async || load(&*store).await.unwrap().is_policy_unwritten;
+    for policy in [samples::policy(1, 1), samples::policy(2, 1), samples::policy(2_500, 0)] {
+        patiently(async || writer.put_policy(None, &policy).await).await.unwrap();
+        assert!(is_unwritten().await);
+        writer.put_policy_written().await.unwrap();
+        writer.put_policy(None, &policy).await.unwrap();
+        assert!(!is_unwritten().await);
+    }
+    let given = Given::of(&samples::state().policy.unwrap());
+    writer.put_given(&given).await.unwrap();
+    assert_eq!(load(&*store).await.unwrap().given, Some(given));
 }
 
 async fn the_largest_subnet_is_stored_and_loaded(store: Arc<dyn Store>) {

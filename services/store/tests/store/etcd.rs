@@ -2,10 +2,10 @@
 
 use futures::StreamExt;
 use weft_mad::Lid;
-use weft_store::{EtcdConfig, EtcdStore, Mastership, StoreError, load};
+use weft_store::{Change, EtcdConfig, EtcdStore, Mastership, StoreError, load};
 use weft_tests::etcd::Etcd;
 
-use crate::{assert_refused, config, connect, lead, patiently, samples, soon};
+use crate::{LONG, assert_refused, config, connect, lead, patiently, samples, soon};
 
 #[tokio::test]
 async fn a_term_and_a_watch_outlast_a_frozen_leader_and_a_killed_member() {
@@ -94,6 +94,27 @@ async fn a_snapshot_or_a_wipe_ends_the_term_and_marks_live_lids_as_the_truth() {
 }
 
 #[tokio::test]
+async fn a_full_etcd_says_so_and_still_serves_reads_and_leases() {
+    let etcd = Etcd::start_with_quota(1 << 20);
+    let store = connect(config(&etcd.urls()));
+    let term = lead(&store).await;
+    term.writer.put_policy(None, &samples::policy(1, 1)).await.unwrap();
+    let ballast = [Change::put("ballast", vec![0; 200_000])];
+    while patiently(async || store.transact(&[], &ballast).await).await.is_ok() {}
+
+    assert_refused(term.writer.put_lids(&samples::lids(1)).await, "out of space");
+    assert_refused(term.writer.put_lids(&samples::lids(500)).await, "out of space");
+    assert_refused(store.grant(LONG).await, "alarm disarm");
+    assert_eq!(load(&*store).await.unwrap().policy, Some(samples::policy(1, 1)));
+    assert_eq!(term.writer.is_intact().await, Ok(true));
+    assert_eq!(store.keep_alive(term.master.lease).await, Ok(true));
+    let mut watch = term.mastership.watch();
+    assert_eq!(soon(watch.next()).await, Some(Some(term.master.clone())));
+    store.revoke(term.master.lease).await.unwrap();
+    assert_eq!(soon(watch.next()).await, Some(None));
+}
+
+#[tokio::test]
 async fn subnets_in_one_etcd_do_not_see_each_other() {
     let etcd = Etcd::start(1);
     let subnet = |name: &str| connect(EtcdConfig { subnet: name.into(), ..config(&etcd.urls()) });
@@ -101,7 +122,7 @@ async fn subnets_in_one_etcd_do_not_see_each_other() {
         lead(&subnet(name)).await.writer.put_lids(&samples::lids(count)).await.unwrap();
     }
     assert_eq!(load(&*subnet("rail")).await.unwrap().lids.len(), 1);
-    assert_eq!(etcd.control(&["get", "/weft/rail-2/schema", "--print-value-only"]), "1\n");
+    assert_eq!(etcd.control(&["get", "/weft/rail-2/schema", "--print-value-only"]), "2\n");
 }
 
 #[tokio::test]

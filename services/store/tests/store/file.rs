@@ -53,7 +53,7 @@ async fn a_damaged_file_is_refused() {
     for at in (0..whole.len()).filter(|&at| whole[at..].starts_with(b"\"base\":8")) {
         altered[at + 7] = b'4';
     }
-    for damaged in [&whole[..whole.len() / 4], &whole[..100], &altered] {
+    for damaged in [&whole[..whole.len() / 4], &whole[..100], &[], &[0; 4096], &altered] {
         std::fs::write(&file, damaged).unwrap();
         assert_refused(FileStore::open(directory.path()), "move it aside");
     }

@@ -14,6 +14,9 @@ use crate::Global;
 use crate::config::{FileArgs, StoreArgs};
 
 const LIMIT_MEBIBYTES: u64 = 256;
+const NEXT_STEPS: &str = "
+Start the workers. They leave alone each running port that this state would change, and `weft health` lists those.
+See the changes with `weft resume --dry-run`, and make them with `weft resume --force`.";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -40,13 +43,17 @@ pub enum Command {
     /// Put a backup into a store that no worker uses
     #[command(after_help = "Examples:
   weft restore state.json --state-dir /var/lib/weft
+  weft restore state.json --etcd http://10.0.0.1:2379 --dry-run
   weft restore state.json --etcd http://10.0.0.1:2379 --replace")]
     Restore {
         /// A file that `weft backup` wrote, or - for standard input
         file: PathBuf,
-        /// Discard the state that the store holds
+        /// Discard the state that the store holds, and show how the backup differs from it
         #[arg(long)]
         replace: bool,
+        /// Show how the backup differs from the state that the store holds, and change nothing
+        #[arg(long)]
+        dry_run: bool,
         #[command(flatten)]
         config: FileArgs,
         #[command(flatten)]
@@ -86,23 +93,32 @@ impl Command {
                 })?;
                 global.show(&Summary::of(&state), |summary| format!("Saved {summary}."))
             }
-            Self::Restore { file, replace, store, .. } => {
+            Self::Restore { file, replace, dry_run, store, .. } => {
                 let file = if file == Path::new("-") { Path::new("/dev/stdin") } else { &file };
                 let state = parse_file(file, LIMIT_MEBIBYTES, backup::parse)?;
-                backup::restore(store.open()?, &state, replace).await?;
-                let has_pins = state.policy.as_ref().is_some_and(|policy| !policy.pinned_lids.is_empty());
-                let exception = if has_pins { ", unless the backup's pins say otherwise" } else { "" };
-                global.show(&Summary::of(&state), |summary| {
-                    format!("Restored {summary}. Ports keep the LIDs that they hold now{exception}.")
-                })
+                let differences = match dry_run {
+                    true if lacks_state_file(&store) => Vec::new(),
+                    true => backup::differences(&*store.open()?, &state).await?,
+                    false => backup::restore(store.open()?, &state, replace).await?,
+                };
+                let restored = Restored { summary: Summary::of(&state), differences };
+                global.show(&restored, |restored| restored.describe(dry_run))
             }
         }
     }
 }
 
+/// Opening the store would make the file.
+fn lacks_state_file(arguments: &StoreArgs) -> bool {
+    arguments
+        .state_dir
+        .as_ref()
+        .is_some_and(|directory| matches!(directory.join(FileStore::NAME).try_exists(), Ok(false)))
+}
+
 async fn from_store(arguments: &StoreArgs) -> anyhow::Result<Stored> {
     if let Some(directory) = &arguments.state_dir
-        && matches!(directory.join(FileStore::NAME).try_exists(), Ok(false))
+        && lacks_state_file(arguments)
     {
         bail!("{} holds no state; give the directory that the worker was started with", directory.display());
     }
@@ -152,6 +168,29 @@ fn save(path: &Path, text: &[u8]) -> std::io::Result<()> {
 }
 
 #[derive(Serialize)]
+struct Restored {
+    #[serde(flatten)]
+    summary: Summary,
+    /// From the state that the store held to the backup's.
+    differences: Vec<String>,
+}
+
+impl Restored {
+    fn describe(&self, dry_run: bool) -> String {
+        let mut lines =
+            vec![format!("{} {}.", if dry_run { "Would restore" } else { "Restored" }, self.summary)];
+        if !self.differences.is_empty() {
+            lines.push("\nChanges to the stored state:".to_owned());
+            lines.extend(self.differences.iter().map(|line| format!("  {line}")));
+        }
+        if !dry_run {
+            lines.push(NEXT_STEPS.to_owned());
+        }
+        lines.join("\n")
+    }
+}
+
+#[derive(Serialize)]
 struct Summary {
     lids: usize,
     partitions: usize,
@@ -162,7 +201,7 @@ impl Summary {
     fn of(state: &Stored) -> Self {
         Self {
             lids: state.lids.len(),
-            partitions: state.policy.as_ref().map_or(0, |policy| policy.partitions().len()),
+            partitions: state.policy.as_ref().map_or(0, |policy| policy.partition_keys().count()),
             registrations: state.registry.records().count(),
         }
     }

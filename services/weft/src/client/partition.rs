@@ -100,7 +100,7 @@ pub struct Members {
     /// Limited members can talk only to full ones
     #[arg(long, default_value = "full")]
     membership: Membership,
-    /// Put the key at index 0 of each port's table, which applications use by default
+    /// Make the ports tenants: the key takes index 0, and they become limited members of the default partition
     #[arg(long)]
     index0: bool,
 }

@@ -1,6 +1,10 @@
 //! `weft apply`: sends the policy of files and flags to the running cluster.
 
+use std::io::{BufWriter, Write};
+
 use anyhow::{anyhow, bail, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use weft_api::{Client, v1};
 use weft_fabric::Policy;
 
@@ -27,27 +31,38 @@ impl Apply {
         let mut configured = self.policy.load()?;
         let client = Client::new(global.connect().await?);
         let mut subnet = client.subnet();
+        let mut request =
+            v1::ApplyPolicyRequest { validate_only: self.dry_run, force: self.force, ..Default::default() };
         // Whoever gives one flag does not mean to drop the M_Key and the LMC.
         if self.file.config.is_none() {
-            let stored = subnet.reveal_policy(v1::RevealPolicyRequest::default()).await?.into_inner();
+            let revealed = subnet
+                .reveal_policy(v1::RevealPolicyRequest { without_partitions: true })
+                .await?
+                .into_inner();
             // The parser's own message may quote a key.
-            let stored: Policy = serde_json::from_str(&stored.policy_json)
+            let stored: Policy = serde_json::from_str(&revealed.policy_json)
                 .map_err(|_| anyhow!("the stored policy cannot be read; use the server's version of weft"))?;
-            let prefix = stored.subnet_prefix;
-            configured = self.policy.load_over(stored)?;
+            configured = self.policy.load_over(stored.clone())?;
             ensure!(
-                !self.policy.asks_for_default_prefix() || prefix == configured.policy.subnet_prefix,
+                !self.policy.asks_for_default_prefix()
+                    || stored.subnet_prefix == configured.policy.subnet_prefix,
                 "apply never returns the subnet prefix to its default; use `weft set-prefix`"
             );
+            // Only what the flags change is taken, so that another operator's change in the meantime stays.
+            let paths: Vec<_> = stored.differing_settings(&configured.policy).map(String::from).collect();
+            // The QoS tables are one setting, which flags change in part.
+            if paths.iter().any(|path| path == "qos") {
+                request.etag = revealed.etag;
+            }
+            request.update_mask.get_or_insert_default().paths = paths;
         }
         configured.warnings().for_each(|warning| eprintln!("weft: {warning}"));
 
-        let policy_json = serde_json::to_string(&configured.policy)?;
-        let request = v1::ApplyPolicyRequest { policy_json, validate_only: self.dry_run, force: self.force };
+        request.policy_json_gzip = packed(&configured.policy)?;
         let was_deferring = is_deferring(&client).await;
         let response = match subnet.apply_policy(request).await {
             Err(status) if status.code() == tonic::Code::OutOfRange => {
-                bail!("the policy is too large for the API; put its files on the master, and send it SIGHUP")
+                bail!("the policy is too large for the API; apply its files one at a time")
             }
             response => response?.into_inner(),
         };
@@ -59,6 +74,15 @@ impl Apply {
         );
         Ok(())
     }
+}
+
+fn packed(policy: &Policy) -> std::io::Result<Vec<u8>> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
+    let mut buffer = BufWriter::new(&mut encoder);
+    serde_json::to_writer(&mut buffer, policy)?;
+    buffer.flush()?;
+    drop(buffer);
+    encoder.finish()
 }
 
 /// Under another subnet manager, storing the policy is all that Weft can do, and so is a success.

@@ -12,7 +12,7 @@ fn order(key: PKey) -> u16 {
 }
 
 /// Fits `wanted`, in order of base key and limited before full, into the table `present`. `first`, one of
-/// them, takes index 0. Where room runs out, the default key and keys already held come before new ones.
+/// them or the empty key, takes index 0. Where room runs out, the default key and keys already held come before new ones.
 pub(super) fn arrange(present: &[PKey], wanted: &[PKey], first: Option<PKey>) -> Layout {
     let mut table = present.to_vec();
     let mut placed = vec![false; wanted.len()];

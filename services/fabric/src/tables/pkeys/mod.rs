@@ -66,6 +66,23 @@ pub fn plan(fabric: &Fabric, policy: &Policy) -> Plan {
     plan
 }
 
+/// A port whose table is not the factory's, while the policy says nothing of partitions. The first partition that it
+/// gets takes those keys away.
+pub fn port_with_unknown_partitions(fabric: &Fabric, policy: &Policy) -> Option<PortId> {
+    let is_foreign = |key: PKey| key != PKey::DEFAULT.full();
+    let mut ports = end_ports(fabric).take_while(|_| !policy.manages_partitions());
+    ports.find(|(.., port)| port.held_pkeys().any(is_foreign)).map(|(id, ..)| id)
+}
+
+/// The port that someone means who lists an adapter's node GUID, unless that is or may be a port's GUID too.
+pub fn port_meant_by_node(fabric: &Fabric, id: NodeId) -> Option<(PortId, PortGuid)> {
+    let node = fabric.node(id);
+    // Where a port shares the node's GUID it is the first, whose GUID is not known while it has no link.
+    let first = node.ports.get(1)?.guid?;
+    let is_a_ports = node.ports.iter().any(|port| port.guid == Some(PortGuid(node.guid().0)));
+    (!is_a_ports).then_some((id.port(PortNumber(1)), first))
+}
+
 /// `Fabric::end_ports` without its walk over switches' external ports, which are most of a fabric.
 fn end_ports(fabric: &Fabric) -> impl Iterator<Item = (PortId, &Node, &Port)> {
     fabric.nodes().flat_map(|(id, node)| {
@@ -107,7 +124,7 @@ impl Planner<'_> {
             let Some(guid) = port.guid else { continue };
             let entitlement = roster.entitlement(guid, node.info.node_type());
             let held = port.pkeys.as_deref().map(|present| {
-                let first = entitlement.index0(present.first().copied());
+                let first = entitlement.index0(present);
                 keys_of(&self.fill(id, id, present, &entitlement.keys, first))
             });
             // A host that hides its table is held to its entitlement all the same.
@@ -129,9 +146,9 @@ impl Planner<'_> {
     /// A node's GUID looks like its port's, and listing it by mistake would leave the host out in silence.
     fn find_node_guids(&mut self, roster: &Roster<'_>) {
         let mut port_guids = None;
-        for (id, node, port) in end_ports(self.fabric) {
+        for (node_id, node) in self.fabric.nodes() {
+            let Some((id, guid)) = port_meant_by_node(self.fabric, node_id) else { continue };
             let mistaken = PortGuid(node.guid().0);
-            let Some(guid) = port.guid.filter(|&guid| guid != mistaken) else { continue };
             let mut lacks = roster.listing(mistaken);
             if lacks.is_empty() {
                 continue;

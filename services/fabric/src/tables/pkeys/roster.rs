@@ -38,7 +38,15 @@ pub(super) struct Entitlement {
 
 impl Entitlement {
     /// The key for index 0. The one that is there stays if it may, be it the full or the limited one.
-    pub fn index0(&self, incumbent: Option<PKey>) -> Option<PKey> {
+    pub fn index0(&self, present: &[PKey]) -> Option<PKey> {
+        let incumbent = present.first().copied();
+        // Where both keys are allowed, OpenSM empties index 0 and puts a limited default key further on.
+        if self.first.is_empty()
+            && incumbent.is_some_and(PKey::is_empty)
+            && present.iter().any(|key| key.base() == PKey::DEFAULT)
+        {
+            return incumbent;
+        }
         let bases = if self.first.is_empty() { &[PKey::DEFAULT][..] } else { &self.first };
         let incumbent = incumbent.filter(|key| bases.contains(&key.base()));
         let base = incumbent.map_or(bases[0], PKey::base);

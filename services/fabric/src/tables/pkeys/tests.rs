@@ -179,6 +179,14 @@ fn a_takeover_leaves_at_index_0_whichever_of_both_keys_is_there() {
 }
 
 #[test]
+fn a_takeover_leaves_the_default_key_where_opensm_put_it_beside_an_empty_index_0() {
+    let mut bench = Bench::new(32);
+    bench.fabric.port_mut(bench.hosts[1]).pkeys = Some([0, 0x8010, 0x7FFF, 0].map(PKey).into());
+    bench.apply(&file([RED, PKey(0x20)].map(|key| (key, vec![host(2, Membership::Full)]))));
+    assert_eq!(bench.fabric.port(bench.hosts[1]).pkeys, Some([0, 0x8010, 0x7FFF, 0x8020].map(PKey).into()));
+}
+
+#[test]
 fn a_switch_that_cannot_enforce_is_no_problem_once_the_last_partition_is_deleted() {
     assert_eq!(Bench::new(0).apply(&Policy { had_partitions: true, ..Policy::default() }).problems, []);
 }
@@ -217,6 +225,11 @@ fn with_no_policy_tenants_are_left_alone_but_the_master_can_serve() {
     assert_eq!([bench.keys(bench.hosts[2]), bench.keys(bench.guards[2])], [[0xFFFF, 0x8010]; 2]);
     assert!(change.enforce.is_empty());
     assert!(change.problems[0].message.contains("has partitions that Weft was not told of"));
+    assert_eq!(
+        port_with_unknown_partitions(&bench.fabric, &Policy::default()),
+        Some(change.problems[0].port)
+    );
+    assert_eq!(port_with_unknown_partitions(&bench.fabric, &file([])), None);
 }
 
 #[test]

@@ -125,8 +125,7 @@ pub fn remove(
     // Success must mean that the port is out, or an orchestrator would hand it to another tenant.
     let mut filed = in_file(policy, key).into_iter().flat_map(|partition| &partition.members);
     if let Some(member) = filed.find(|member| selectors.contains(&member.selector)) {
-        let name = super::messages::selector_name(member.selector);
-        return Err(belongs_to_the_file(format_args!("whether {name} is in partition {key}")));
+        return Err(belongs_to_the_file(format_args!("whether {} is in partition {key}", member.selector)));
     }
     let is_configured = is_configured(policy, key);
     if let Some(mut layer) = policy.api_partitions.get(&key).cloned() {

@@ -10,14 +10,6 @@ use super::layer::{self, Setting};
 use crate::api::error::invalid;
 use crate::api::settings::mtu;
 
-const CLASSES: [(&str, Selector); 5] = [
-    ("all", Selector::All),
-    ("adapters", Selector::Adapters),
-    ("switches", Selector::Switches),
-    ("routers", Selector::Routers),
-    ("manager", Selector::Manager),
-];
-
 pub fn key(field: &str, name: &str) -> Result<PKey, Status> {
     let text = name.trim_start_matches("partitions/");
     // Tools disagree on whether a bare 10 is ten or sixteen, and a wrong guess would mix two tenants.
@@ -30,9 +22,9 @@ pub fn key(field: &str, name: &str) -> Result<PKey, Status> {
 }
 
 pub fn selector(field: &str, text: &str) -> Result<Selector, Status> {
-    let class = CLASSES.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, class)| class);
+    let class = Selector::CLASSES.into_iter().find(|class| class.to_string().eq_ignore_ascii_case(text));
     class.or_else(|| crate::api::names::guid(text).map(Selector::Port)).ok_or_else(|| {
-        let classes = CLASSES.map(|(name, _)| name).join(", ");
+        let classes = Selector::CLASSES.map(|class| class.to_string()).join(", ");
         invalid(
             field,
             format_args!(
@@ -40,13 +32,6 @@ pub fn selector(field: &str, text: &str) -> Result<Selector, Status> {
             ),
         )
     })
-}
-
-pub fn selector_name(selector: Selector) -> String {
-    match selector {
-        Selector::Port(guid) => guid.to_string(),
-        _ => CLASSES.iter().filter(|&&(_, class)| class == selector).map(|&(name, _)| name).collect(),
-    }
 }
 
 pub fn members(given: &[v1::PartitionMember]) -> Result<Vec<Member>, Status> {
@@ -114,7 +99,7 @@ pub fn describe(setting: &Setting) -> String {
 
 pub fn show(policy: &Policy, key: PKey, partition: &Partition) -> v1::Partition {
     let members = partition.members.iter().map(|member| v1::PartitionMember {
-        port: selector_name(member.selector),
+        port: member.selector.to_string(),
         membership: match member.membership {
             Membership::Limited => v1::Membership::Limited,
             Membership::Full => v1::Membership::Full,

@@ -1,5 +1,6 @@
 //! The partition service.
 
+mod checks;
 mod layer;
 mod messages;
 
@@ -33,7 +34,7 @@ fn all_settings(given: &Partition) -> Result<Vec<Setting>, Status> {
 
 fn name_some(selectors: impl ExactSizeIterator<Item = Selector>) -> String {
     let rest = selectors.len().saturating_sub(NAMED_MEMBERS);
-    let named: Vec<_> = selectors.take(NAMED_MEMBERS).map(messages::selector_name).collect();
+    let named: Vec<_> = selectors.take(NAMED_MEMBERS).map(|selector| selector.to_string()).collect();
     match (&named[..], rest) {
         ([], _) => "no members".to_owned(),
         (_, 0) => named.join(", "),
@@ -67,12 +68,14 @@ impl PartitionService for Service {
         let given = request.partition.unwrap_or_default();
         let key = messages::key("partition.pkey", &given.pkey)?;
         let (settings, members) = (all_settings(&given)?, messages::members(&given.members)?);
+        let subnet = self.subnet();
         let summary = format!(
             "create partition {key} with {}",
             name_some(members.iter().map(|member| member.selector))
         );
         let change = ChangeOptions { summary, dry_run: request.validate_only, wait: request.wait, ..change };
         let edit = move |policy: &mut Policy| {
+            checks::addition(&subnet, policy, &members)?;
             layer::create(policy, key, settings)?;
             layer::add(policy, key, members)?;
             get(policy, key)
@@ -116,11 +119,13 @@ impl PartitionService for Service {
     async fn add_members(&self, request: Request<AddMembersRequest>) -> Reply<AddMembersResponse> {
         let (request, change) = asked(request);
         let (key, members) = (messages::key("name", &request.name)?, messages::members(&request.members)?);
+        let subnet = self.subnet();
         let settings = request.create_as.as_ref().map(all_settings).transpose()?;
         let summary =
             format!("add {} to partition {key}", name_some(members.iter().map(|member| member.selector)));
         let change = ChangeOptions { summary, dry_run: request.validate_only, wait: request.wait, ..change };
         let edit = move |policy: &mut Policy| {
+            checks::addition(&subnet, policy, &members)?;
             if let Some(settings) = settings.filter(|_| !layer::exists(policy, key)) {
                 layer::create(policy, key, settings)?;
             }
@@ -136,9 +141,13 @@ impl PartitionService for Service {
             request.ports.iter().map(|port| messages::selector("ports", port)).collect::<Result<_, _>>()?;
         let summary = format!("remove {} from partition {key}", name_some(selectors.iter().copied()));
         let change = ChangeOptions { summary, dry_run: request.validate_only, wait: request.wait, ..change };
+        let subnet = self.subnet();
         let edit = move |policy: &mut Policy| match request.allow_missing && !layer::exists(policy, key) {
             true => Ok(()),
-            false => layer::remove(policy, key, &selectors, request.delete_if_empty),
+            false => {
+                layer::remove(policy, key, &selectors, request.delete_if_empty)?;
+                checks::not_full_by_class(&subnet, policy, key, &selectors)
+            }
         };
         reply(RemoveMembersResponse { change: Some(self.change_policy(change, edit).await?) })
     }
