@@ -36,6 +36,12 @@ fn fabrics(criterion: &mut Criterion) {
         group.bench_function(BenchmarkId::new("repair", spec), |bencher| {
             bencher.iter(|| repair(&damaged).map(|routing| write_order(&fabric, &routing)));
         });
+
+        // Fresh tables over old ones, which off a tree must be written so that the two close no credit loop.
+        let fresh = route(&damaged).expect("tables");
+        group.bench_function(BenchmarkId::new("order", spec), |bencher| {
+            bencher.iter(|| write_order(&fabric, &fresh));
+        });
     }
 }
 

@@ -4,7 +4,7 @@
 use crate::graph::{Graph, NONE, Step};
 
 /// A set of turns, as numbered by `Graph::turn`.
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Turns(Vec<u64>);
 
 impl Turns {
@@ -22,8 +22,36 @@ impl Turns {
         self.0[turn / 64] >> (turn % 64) & 1 != 0
     }
 
-    pub fn extend(&mut self, other: &Self) {
-        self.0.iter_mut().zip(&other.0).for_each(|(word, more)| *word |= more);
+    /// Says whether any turn was new.
+    pub fn extend(&mut self, other: &Self) -> bool {
+        let mut new = 0;
+        for (word, more) in self.0.iter_mut().zip(&other.0) {
+            new |= more & !*word;
+            *word |= more;
+        }
+        new != 0
+    }
+
+    /// The same turns as `to` numbers them, less any over a cable that it lacks.
+    pub fn renumbered(&self, from: &Graph, to: &Graph) -> Self {
+        if from == to {
+            return self.clone();
+        }
+        let translate = |channel: u32| {
+            let (port, far) = (from.port(channel), from.nodes[from.channel(channel).to as usize]);
+            Some(to.step_at(to.switch(port.node)?, port.number.0))
+                .filter(|step| Some(step.to) == to.switch(far))
+        };
+        let steps: Vec<Option<Step>> = (0..from.channels.len() as u32).map(translate).collect();
+        let mut turns = Self::new(to);
+        for (channel, step) in (0..).zip(&steps).filter_map(|(channel, step)| Some((channel, (*step)?))) {
+            let taken = from.exits(from.channel(channel).to);
+            let taken = taken.filter(|&onward| self.contains(from.turn(from.step(channel), onward)));
+            for onward in taken.filter_map(|onward| steps[onward as usize]) {
+                turns.insert(to.turn(step, onward.channel));
+            }
+        }
+        turns
     }
 
     /// Every channel before those that it turns into, or else the channels of a cycle.
@@ -112,6 +140,16 @@ impl<'a> Dependencies<'a> {
             self.refused.insert(turn);
         }
         fits
+    }
+
+    /// Admits every one of `turns`, or none.
+    pub fn admit_all(&mut self, turns: &[(u32, u32)]) -> bool {
+        if turns.iter().any(|&(channel, onward)| self.refuses(channel, onward)) {
+            return false;
+        }
+        let refused = turns.iter().position(|&(channel, onward)| !self.admit(channel, onward));
+        turns[..refused.unwrap_or(0)].iter().for_each(|&(channel, onward)| self.release(channel, onward));
+        refused.is_none()
     }
 
     pub fn release(&mut self, channel: u32, onward: u32) {

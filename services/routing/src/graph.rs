@@ -14,7 +14,7 @@ pub const NONE: u32 = u32::MAX;
 pub const FULL_SPEED: u32 = 16;
 
 /// One direction of a cable.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Channel {
     pub from: u32,
     pub to: u32,
@@ -35,7 +35,7 @@ impl Step {
 }
 
 /// One connected set of switches, numbered in order of GUID. A switch's channels are numbered consecutively.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Graph {
     pub nodes: Vec<NodeId>,
     pub channels: Vec<Channel>,
@@ -222,7 +222,13 @@ fn usable_cables(
             }
         }
     }
-    avoided.sort_by_key(|&(count, ..)| count);
+    // A drained switch is best reached through one that has adapters, since it can share their routes.
+    let is_bare = |end: PortId| {
+        let mut peers = fabric.node(end.node).ports.iter().filter_map(|port| port.peer);
+        peers.all(|peer| fabric.node(peer.node).is_switch())
+    };
+    avoided
+        .sort_by_cached_key(|&(count, near, far)| (count, u8::from(is_bare(near)) + u8::from(is_bare(far))));
     let needed = avoided.into_iter().filter(|(_, near, far)| parts.join(near.node.0, far.node.0));
     usable.extend(needed.map(|(_, near, far)| (near, far)));
     (usable, parts)

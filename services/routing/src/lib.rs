@@ -53,6 +53,8 @@ pub struct Routing {
     /// For LinearFDBTop.
     pub top: Lid,
     pub summary: Summary,
+    /// For `write_order`. `None` where the tables have a credit loop.
+    usage: Option<Arc<write_order::Usage>>,
 }
 
 impl Routing {

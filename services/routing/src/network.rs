@@ -38,6 +38,7 @@ pub struct Traffic {
     pub live: bool,
 }
 
+#[derive(Clone)]
 pub struct Network<'a> {
     pub fabric: &'a Fabric,
     pub graph: Graph,

@@ -7,8 +7,10 @@ use weft_fabric::{Fabric, NodeId};
 use weft_mad::{Lid, LinearBlock, PortNumber};
 
 use crate::column::Column;
+use crate::dependencies::Turns;
 use crate::graph::{Graph, Step};
 use crate::network::{Network, Target};
+use crate::write_order::Usage;
 use crate::{Routing, Summary};
 
 pub const NO_ROUTE: u8 = PortNumber::NO_ROUTE.0;
@@ -91,14 +93,15 @@ impl<'a> Tables<'a> {
         }
     }
 
-    pub fn finish(self, network: &Network, summary: Summary) -> Routing {
+    pub fn finish(self, network: &Network, summary: Summary, turns: Turns) -> Routing {
         let mut tables = vec![None; network.fabric.slots().len()];
         for (row, &id) in self.rows.into_iter().zip(&network.graph.nodes) {
             let same = entries(network.fabric, id)
                 .filter(|held| std::ptr::eq(held.as_slice(), &*row) || held.as_slice() == &*row);
             tables[id.index()] = Some(same.cloned().unwrap_or_else(|| Arc::new(row.into_owned())));
         }
-        Routing { tables, top: network.top, summary }
+        let usage = (!summary.credit_loop).then(|| Arc::new(Usage::new(network, turns)));
+        Routing { tables, top: network.top, summary, usage }
     }
 }
 

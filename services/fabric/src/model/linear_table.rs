@@ -43,8 +43,12 @@ impl LinearTable {
     }
 
     pub fn block(&self, index: u16) -> Option<LinearBlock> {
-        let block = self.entries.as_chunks().0.get(usize::from(index))?;
-        (!self.unknown.contains(&index)).then_some(LinearBlock(*block))
+        self.known_block(index).copied().map(LinearBlock)
+    }
+
+    /// As `block`, without a copy.
+    pub fn known_block(&self, index: u16) -> Option<&[u8; LinearBlock::LIDS]> {
+        self.entries.as_chunks().0.get(usize::from(index)).filter(|_| !self.unknown.contains(&index))
     }
 
     pub fn set_block(&mut self, index: u16, block: &LinearBlock) {

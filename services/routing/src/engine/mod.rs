@@ -5,12 +5,13 @@ pub mod balance;
 pub mod choices;
 pub mod shape;
 
-use weft_fabric::Fabric;
 use weft_fabric::policy::{EngineName, RoutingPolicy};
+use weft_fabric::{Fabric, NodeId};
 use weft_mad::NodeGuid;
 
 use self::shape::{Shape, ranks_below};
 use crate::analysis::permutation_bandwidth;
+use crate::dependencies::Turns;
 use crate::network::Network;
 use crate::tables::Tables;
 use crate::verify::{Survey, tolerates_credit_loops};
@@ -25,21 +26,29 @@ pub fn route(input: &Input) -> Result<Routing, RoutingError> {
     route_network(&Network::new(input)?, input.policy)
 }
 
-/// The policy's roots that are no switch of `fabric`. The engines do without them.
+/// The policy's roots that name no switch of `fabric`. The engines do without them.
 pub fn absent_roots(fabric: &Fabric, policy: &RoutingPolicy) -> Vec<NodeGuid> {
-    let is_switch = |guid| fabric.find(guid).is_some_and(|id| fabric.node(id).is_switch());
-    policy.roots.iter().copied().filter(|&guid| !is_switch(guid)).collect()
+    policy.roots.iter().copied().filter(|&guid| root_named(fabric, guid).is_none()).collect()
+}
+
+/// As in OpenSM, an adapter stands for the switch that it is cabled to.
+fn root_named(fabric: &Fabric, guid: NodeGuid) -> Option<NodeId> {
+    let id = fabric.find(guid)?;
+    let peers = fabric.node(id).ports.iter().filter_map(|port| Some(port.peer?.node));
+    [id].into_iter().chain(peers).find(|&id| fabric.node(id).is_switch())
 }
 
 pub fn route_network(network: &Network, policy: &RoutingPolicy) -> Result<Routing, RoutingError> {
     let graph = &network.graph;
     if graph.len() == 0 {
         let summary = Summary { reason: "there is no switch".to_owned(), ..Summary::default() };
-        return Ok(Tables::empty(network).finish(network, summary));
+        return Ok(Tables::empty(network).finish(network, summary, Turns::new(graph)));
     }
     let shape = Shape::of(network);
-    let named_roots: Vec<u32> =
-        policy.roots.iter().filter_map(|&guid| graph.switch(network.fabric.find(guid)?)).collect();
+    let mut named_roots: Vec<u32> =
+        policy.roots.iter().filter_map(|&guid| graph.switch(root_named(network.fabric, guid)?)).collect();
+    named_roots.sort_unstable();
+    named_roots.dedup();
     let has_absent_roots_only = named_roots.is_empty() && !policy.roots.is_empty();
     let task = Task { network, shape, named_roots, has_absent_roots_only };
 
@@ -54,10 +63,10 @@ pub fn route_network(network: &Network, policy: &RoutingPolicy) -> Result<Routin
         match task.attempt(name, name == EngineName::Minhop && tolerates_credit_loops(policy)) {
             Ok(verified) => {
                 let is_open = name == EngineName::FatTree && is_left_to_us(name);
-                let Verified { mut tables, summary } =
+                let Verified { mut tables, summary, turns } =
                     if is_open { task.contest(verified) } else { verified };
                 tables.keep_absent(network);
-                return Ok(tables.finish(network, Summary { failures, ..summary }));
+                return Ok(tables.finish(network, Summary { failures, ..summary }, turns));
             }
             Err(cause) => failures.push(EngineFailure { engine: name, cause }),
         }
@@ -76,6 +85,7 @@ struct Task<'a> {
 struct Verified {
     tables: Tables<'static>,
     summary: Summary,
+    turns: Turns,
 }
 
 impl Task<'_> {
@@ -89,6 +99,7 @@ impl Task<'_> {
         Ok(Verified {
             tables,
             summary: Summary { engine: Some(name), roots, reason, credit_loop, ..Summary::default() },
+            turns: survey.turns,
         })
     }
 

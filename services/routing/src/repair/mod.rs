@@ -1,10 +1,12 @@
 //! Keeps the entries that work and replaces the rest.
 
 mod mend;
+mod spurs;
 
 use self::mend::Mender;
+use self::spurs::Spurs;
 use crate::column::Column;
-use crate::dependencies::Dependencies;
+use crate::dependencies::{Dependencies, Turns};
 use crate::engine::balance::{Trunks, cheapest, transit};
 use crate::engine::choices::Choices;
 use crate::engine::route_network;
@@ -19,12 +21,18 @@ use crate::{Input, Routing, RoutingError, Summary};
 /// How many turns the searches for cycles may look at.
 const CYCLE_EFFORT: u64 = 200_000_000;
 
+const KEPT: &str = "the tables in the switches were kept";
+const REPAIRED: &str = "the tables in the switches were repaired";
+
 /// Starts from the tables in `input.fabric`, whoever wrote them, and changes only entries whose packets do not
 /// arrive. Where that cannot give tables that verify, it is `route`.
 pub fn repair(input: &Input) -> Result<Routing, RoutingError> {
     let network = Network::new(input)?;
-    match mended(&network, tolerates_credit_loops(input.policy)) {
-        Ok(routing) => Ok(routing),
+    match mended(&network, input) {
+        Ok(Mended { mut tables, summary, turns }) => {
+            tables.keep_absent(&network);
+            Ok(tables.finish(&network, summary, turns))
+        }
         Err(obstacle) => {
             let mut routing = route_network(&network, input.policy)?;
             if let Some(obstacle) = obstacle {
@@ -35,25 +43,45 @@ pub fn repair(input: &Input) -> Result<Routing, RoutingError> {
     }
 }
 
+struct Mended<'a> {
+    tables: Tables<'a>,
+    summary: Summary,
+    turns: Turns,
+}
+
 /// The error is `None` where there was nothing worth keeping.
-fn mended(network: &Network, tolerant: bool) -> Result<Routing, Option<&'static str>> {
-    let graph = &network.graph;
-    let mut tables = Tables::programmed(network);
-    let is_new = |tables: &Tables, target: &Target| tables.delivering(target).is_none();
+fn mended<'a>(network: &Network<'a>, input: &Input) -> Result<Mended<'a>, Option<&'static str>> {
+    let (tables, tolerant) = (Tables::programmed(network), tolerates_credit_loops(input.policy));
     let hosts = || network.targets.iter().filter(|target| target.kind == Kind::Host);
     if network.targets.iter().all(|target| is_new(&tables, target))
         || 2 * hosts().filter(|target| is_new(&tables, target)).count() > hosts().count()
     {
         return Err(None);
     }
+    mend(network, tables, tolerant).or_else(|obstacle| {
+        let spurs = Spurs::find(network, input.avoid).ok_or(obstacle)?;
+        let mut tables = Tables::programmed(network);
+        spurs.point_inwards(network, &mut tables);
+        let mut tables = mend(&spurs.silenced(network), tables, tolerant)?.tables;
+        spurs.graft(network, &mut tables);
+        let mut mended = mend(network, tables, tolerant)?;
+        mended.summary.reason = REPAIRED.to_owned();
+        Ok(mended)
+    })
+}
 
-    let survey = Survey::of(network, &tables, &network.targets);
+fn is_new(tables: &Tables, target: &Target) -> bool {
+    tables.delivering(target).is_none()
+}
+
+fn mend<'a>(network: &Network, mut tables: Tables<'a>, tolerant: bool) -> Result<Mended<'a>, &'static str> {
+    let graph = &network.graph;
+    let mut survey = Survey::of(network, &tables, &network.targets);
     let order = survey.turns.sorted_channels(graph);
     if order.is_err() && !tolerant {
-        return Err(Some("the former tables had a credit loop"));
+        return Err("the former tables had a credit loop");
     }
-    let verb = if survey.broken.is_empty() { "kept" } else { "repaired" };
-    let reason = format!("the tables in the switches were {verb}");
+    let reason = if survey.broken.is_empty() { KEPT } else { REPAIRED }.to_owned();
     let mut summary = Summary { reason, credit_loop: order.is_err(), ..Summary::default() };
     if !survey.broken.is_empty() {
         let mut broken: Vec<Target> = survey.broken.iter().map(|&(target, _)| target).collect();
@@ -77,18 +105,17 @@ fn mended(network: &Network, tolerant: bool) -> Result<Routing, Option<&'static 
                 column.follow(graph, &tables, target);
             }
             if !mender.mend(target, &mut column) {
-                return Err(Some("no repair was free of credit loops"));
+                return Err("no repair was free of credit loops");
             }
             tables.store(graph, target, &column.steps);
         }
         // Routes that arrived before are unchanged, so the first survey still holds for them.
         let mut check = Survey::of(network, &tables, &broken);
         check.turns.extend(&survey.turns);
-        summary.credit_loop =
-            check.judge(network, tolerant).map_err(|_| Some("the repair did not verify"))?;
+        summary.credit_loop = check.judge(network, tolerant).map_err(|_| "the repair did not verify")?;
+        survey.turns = check.turns;
     }
-    tables.keep_absent(network);
-    Ok(tables.finish(network, summary))
+    Ok(Mended { tables, summary, turns: survey.turns })
 }
 
 /// Whether only `target`'s own switch has lost its entry, while a neighbour still sends it the packets.

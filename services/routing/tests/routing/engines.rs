@@ -293,13 +293,16 @@ fn a_lid_with_two_owners_is_refused() {
 }
 
 #[test]
-fn a_configured_root_that_is_no_switch_of_the_fabric_is_named() {
+fn a_configured_root_that_is_absent_is_named_and_an_adapter_stands_for_its_switch() {
     let mut scene = Scene::load("tree-32");
     let guids = ["spine-0", "spine-1", "host-3"].map(|name| scene.fabric.node(scene.named(name)).guid());
     scene.policy.roots = guids.into_iter().collect();
     scene.fabric.remove(scene.named("spine-1"));
     let absent = weft_routing::absent_roots(&scene.fabric, &scene.policy);
-    assert_eq!(guids.map(|guid| absent.contains(&guid)), [false, true, true]);
+    assert_eq!(guids.map(|guid| absent.contains(&guid)), [false, true, false]);
+    let leaf = scene.fabric.port(scene.named("host-3").port(PortNumber(1))).peer.unwrap().node;
+    let roots = BTreeSet::from_iter(scene.route().summary.roots);
+    assert_eq!(roots, [guids[0], scene.fabric.node(leaf).guid()].into());
 }
 
 #[test]

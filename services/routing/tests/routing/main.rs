@@ -1,5 +1,6 @@
 //! Tests of the crate's public functions, judged by a plain packet-by-packet model.
 
+mod drains;
 mod engines;
 mod multicast;
 mod oracle;

@@ -1,8 +1,9 @@
 //! Follows single packets through a `Fabric`, sharing no code with the crate.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
-use weft_fabric::PortId;
+use weft_fabric::{NodeId, PortId};
 use weft_mad::{Lid, PortNumber};
 
 use crate::scene::Scene;
@@ -73,12 +74,46 @@ pub fn judge(scene: &Scene) -> Verdict {
             }
         }
     }
+    if has_cycle(waits) { Verdict::CreditLoop } else { Verdict::Sound }
+}
+
+/// A packet that holds a buffer behind the first port waits for one behind the second.
+pub type Waits = BTreeSet<(PortId, PortId)>;
+
+/// The waits of adapters' packets for those of `lids` that are adapters', whether or not they arrive.
+pub fn waits(scene: &Scene, lids: Range<u16>) -> Waits {
+    let fabric = &scene.fabric;
+    let mut adapters = addresses(scene);
+    adapters.retain(|&(port, _)| port.number.0 != 0 || fabric.local == Some(port));
+    let entries =
+        BTreeSet::from_iter(adapters.iter().map(|&(port, _)| fabric.port(port).peer.unwrap_or(port).node));
+    let mut waits = Waits::new();
+    for &(_, lid) in adapters.iter().filter(|(_, lid)| lids.contains(&lid.0)) {
+        let hop = |at: NodeId| {
+            let exit = at.port(scene.table(at).port(lid)?);
+            let next = fabric.node(at).port(exit.number)?.peer?.node;
+            fabric.node(next).is_switch().then_some((exit, next))
+        };
+        let (mut open, mut is_seen) =
+            (Vec::from_iter(entries.iter().copied()), vec![false; fabric.slots().len()]);
+        while let Some(at) = open.pop() {
+            if let Some((exit, next)) = hop(at).filter(|_| !std::mem::replace(&mut is_seen[at.index()], true))
+            {
+                waits.extend(hop(next).map(|(onward, _)| (exit, onward)));
+                open.push(next);
+            }
+        }
+    }
+    waits
+}
+
+pub fn has_cycle(mut waits: Waits) -> bool {
     loop {
         let (waiting, before): (BTreeSet<PortId>, _) =
             (waits.iter().map(|wait| wait.0).collect(), waits.len());
         waits.retain(|(_, awaited)| waiting.contains(awaited));
         if waits.len() == before {
-            return if waits.is_empty() { Verdict::Sound } else { Verdict::CreditLoop };
+            return !waits.is_empty();
         }
     }
 }

@@ -1,11 +1,12 @@
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use rand::seq::SliceRandom;
+use rand::RngExt;
+use rand::seq::{IndexedRandom, SliceRandom};
 use weft_fabric::LinearTable;
 use weft_fabric::policy::EngineName;
 use weft_mad::PortNumber;
-use weft_routing::{BlockWrite, Routing, route, write_order};
+use weft_routing::{BlockWrite, Routing, repair, route, write_order};
 
 use crate::oracle::{self, Fate, Verdict};
 use crate::scene::{Random, Scene, seeded};
@@ -41,6 +42,100 @@ proptest! {
         }
         prop_assert_eq!(write_order(&scene.fabric, &routing).len(), 0);
         prop_assert_eq!(oracle::judge(&scene), Verdict::Sound);
+    }
+}
+
+/// Lands `writes` one by one, and says whether traffic could deadlock after any of them.
+fn deadlocks(scene: &mut Scene, routing: &Routing, writes: impl IntoIterator<Item = BlockWrite>) -> bool {
+    let waits = |scene: &Scene, block: u16| oracle::waits(scene, block * 64..(block + 1) * 64);
+    let mut by_block: Vec<_> = (0..=routing.top.0 / 64).map(|block| waits(scene, block)).collect();
+    writes.into_iter().any(|write| {
+        land(scene, routing, write);
+        let after = waits(scene, write.block);
+        let is_known = |wait| by_block.iter().any(|waits| waits.contains(wait));
+        let has_new_waits = !after.iter().all(is_known);
+        by_block[usize::from(write.block)] = after;
+        has_new_waits && oracle::has_cycle(by_block.iter().flatten().copied().collect())
+    })
+}
+
+/// A repair, a fresh start after one, a drain or another engine, by turns.
+fn changed(seed: u64) -> (Scene, Routing, Random) {
+    let (mut scene, mut random) = Scene::random(seed);
+    scene.route();
+    let cables = scene.trunks();
+    scene.cut_cables(2, &mut random);
+    let routing = match seed % 4 {
+        0 => repair(&scene.input()),
+        1 => {
+            scene.repair();
+            cables.into_iter().for_each(|(one, other)| scene.fabric.connect(one, other));
+            route(&scene.input())
+        }
+        2 => {
+            scene
+                .avoid
+                .extend(cables.choose(&mut random).map(|(end, _)| end.node.port(PortNumber::MANAGEMENT)));
+            repair(&scene.input())
+        }
+        _ => return rerouted(seed),
+    };
+    (scene, routing.unwrap(), random)
+}
+
+proptest! {
+    #![proptest_config(seeded(100))]
+
+    #[test]
+    fn no_state_between_old_and_new_tables_has_a_credit_loop(seed: u64) {
+        let (mut scene, routing, mut random) = changed(seed);
+        let mut stages = write_order(&scene.fabric, &routing);
+        stages.iter_mut().for_each(|stage| stage.shuffle(&mut random));
+        prop_assert!(!deadlocks(&mut scene, &routing, stages.concat()));
+        prop_assert_eq!(write_order(&scene.fabric, &routing).len(), 0);
+    }
+
+    #[test]
+    fn no_loop_of_either_kind_follows_a_failed_write_if_what_awaits_it_is_held_back(seed: u64) {
+        let (mut scene, routing, mut random) = changed(seed);
+        let (mut landed, mut failed) = (Vec::new(), Vec::<BlockWrite>::new());
+        for mut stage in write_order(&scene.fabric, &routing) {
+            stage.retain(|write| failed.iter().all(|it| it.block != write.block && !it.is_awaited_by_all()));
+            stage.shuffle(&mut random);
+            failed.extend(stage.pop_if(|_| random.random_bool(0.5)));
+            landed.extend(stage);
+        }
+        let mut copy = scene.clone();
+        prop_assert!(landed.iter().all(|&write| !land(&mut copy, &routing, write)));
+        prop_assert!(!deadlocks(&mut scene, &routing, landed));
+    }
+}
+
+#[test]
+fn whole_blocks_in_any_order_would_have_a_credit_loop() {
+    assert!((0..50).any(|seed| {
+        let (mut scene, routing, _) = changed(seed);
+        let mut blank = scene.fabric.clone();
+        for (id, _) in scene.fabric.switches() {
+            blank.node_mut(id).switch.as_mut().unwrap().linear = LinearTable::default();
+        }
+        deadlocks(&mut scene, &routing, write_order(&blank, &routing).concat())
+    }));
+}
+
+#[test]
+fn on_a_tree_a_link_fails_and_returns_without_a_block_written_twice() {
+    let mut scene = Scene::load("tree3-432");
+    scene.route();
+    let uplink = scene.port_towards(scene.named("leaf-3"), scene.named("spine-0"));
+    let peer = scene.fabric.disconnect(uplink).unwrap();
+    for compute in [repair, route] {
+        let routing = compute(&scene.input()).unwrap();
+        let writes = write_order(&scene.fabric, &routing).concat();
+        let blocks = BTreeSet::from_iter(writes.iter().map(|write| (write.switch, write.block)));
+        assert!(!writes.is_empty() && blocks.len() == writes.len());
+        routing.install(&mut scene.fabric);
+        scene.fabric.connect(uplink, peer);
     }
 }
 
