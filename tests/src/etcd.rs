@@ -157,6 +157,16 @@ impl Etcd {
         self.control(&["del", "/weft/default/master"]);
     }
 
+    /// Restarts all members with a quota that is used up, or with the usual one.
+    pub fn set_full(&mut self, is_full: bool) {
+        self.is_full = is_full;
+        self.kill_all();
+        self.restart_all();
+        if !is_full {
+            self.control(&["alarm", "disarm"]);
+        }
+    }
+
     /// Runs `etcdctl` until it succeeds, and returns what it printed.
     pub fn control(&self, arguments: &[&str]) -> String {
         let attempt = || self.awake().find_map(|member| self.try_control(member, arguments));

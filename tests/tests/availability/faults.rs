@@ -24,6 +24,23 @@ fn etcd_loses_its_leader_and_then_its_quorum() {
     cluster.finish();
 }
 
+#[test]
+fn etcd_is_full() {
+    let (mut cluster, master) = Cluster::start();
+    cluster.etcd.set_full(true);
+    cluster.wait_for_concern(master, Role::Master, "space exceeded");
+    let worker = &cluster.workers[master];
+    assert!(worker.cli(&["partition", "create", "0x10"]).refusal().contains("space exceeded"));
+    assert!(worker.cli(&["failover"]).refusal().contains("space exceeded"));
+    // The path to host-4 comes back only if the master still writes.
+    cluster.sim.reboot(cluster.sim.node("host-4"));
+    wait_until("a path", || cluster.resolves());
+
+    cluster.etcd.set_full(false);
+    wait_until("room", || cluster.status(master).concerns.is_empty());
+    cluster.finish();
+}
+
 /// On waking, etcd 3.4's old leader may revoke leases that were renewed all along.
 #[test]
 fn etcds_leader_is_frozen_for_longer_than_a_lease() {

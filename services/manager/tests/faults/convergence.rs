@@ -11,8 +11,9 @@ use weft_manager::report::ProblemKind;
 use weft_manager::{Manager, Timing};
 use weft_sim::{Refusal, check};
 
-use crate::ledger::{CONVERGENCE, NOTHING_LOST, TENANTS, stored, tenant_keys};
-use crate::users::{GROUPS, granted, mgid};
+use crate::harness::BROADCAST;
+use crate::ledger::{CONVERGENCE, HOSTS_TOLD, NOTHING_LOST, TENANTS, stored, tenant_keys};
+use crate::users::{self, GROUPS, granted, mgid};
 use crate::world::World;
 
 /// A few light sweeps, and too soon for the periodic full one to hide what they miss.
@@ -51,6 +52,10 @@ async fn wait(world: &World) -> Manager {
     sleep(Timing::default().light_sweep + Duration::from_secs(1)).await;
     loop {
         world.assert_safe();
+        for (seat, manager) in world.masters().into_iter().filter(|(_, manager)| users::holds_ports(manager))
+        {
+            let _ = users::consent(world, seat, &manager).await;
+        }
         match converged(world).await {
             Ok(manager) => return manager,
             Err(lack) => assert!(start.elapsed() < LIMIT, "{CONVERGENCE}: after {LIMIT:?}, {lack}"),
@@ -67,6 +72,7 @@ async fn converged(world: &World) -> Result<Manager, Box<dyn std::error::Error>>
     check::all(&fabric)?;
     check_view(snapshot.subnet.fabric(), &fabric, &world.sim.layout())?;
     check_partitions(world, &fabric)?;
+    check_hosts_were_told(world, &fabric)?;
     check_groups(world, &fabric)?;
     if !snapshot.report.settled || !manager.status().serving {
         return Err(format!("the master is not settled: {:?}", snapshot.report.problems).into());
@@ -108,6 +114,18 @@ fn check_partitions(world: &World, fabric: &Fabric) -> Verdict {
             if held != expected {
                 return Err(format!("{} holds {held:?}, not {expected:?}", fabric.describe(port)).into());
             }
+        }
+    }
+    Ok(())
+}
+
+/// Linux never renews a join unasked, so a host that the SA has forgotten stays dark until it is told.
+fn check_hosts_were_told(world: &World, fabric: &Fabric) -> Verdict {
+    let registry = stored(&world.store).registry;
+    for (&host, member) in world.members.lock().iter() {
+        if registry.member(BROADCAST, fabric.port(host).guid.unwrap()).is_none() {
+            let promise = if member.joins() > 0 { HOSTS_TOLD } else { "a join is granted" };
+            return Err(format!("{promise}: {} is not in the broadcast group", fabric.describe(host)).into());
         }
     }
     Ok(())

@@ -12,10 +12,13 @@ use weft_port::Packet;
 use weft_sim::{Simulator, Write};
 use weft_store::{MemoryStore, Stored};
 
+use crate::users::granted;
+
 pub const LIDS_STORED: &str = "a LID is stored before it is written";
 pub const LIDS_STAY: &str = "no LID is duplicated or moved";
 pub const NOTHING_LOST: &str = "nothing acknowledged is lost";
 pub const NEVER_WIDER: &str = "no partition is wider than its policy";
+pub const HOSTS_TOLD: &str = "a host whose join the SA lacks is told to register again";
 pub const CONVERGENCE: &str = "convergence";
 
 pub const TENANTS: [PKey; 2] = [PKey(0x0010), PKey(0x0020)];
@@ -47,6 +50,12 @@ pub struct Ledger {
     /// The memberships for which a request got no answer. Nothing is known of them from then on.
     pub unanswered: BTreeSet<(PortId, u8)>,
     pub packets: DefaultHasher,
+    /// While another SM runs the fabric. It owes our store nothing.
+    pub is_foreign: bool,
+    /// What a restore gave each running host. It may be written once an operator consents, or the host has been away.
+    restored: BTreeMap<PortId, Vec<(PortGuid, PKey, Option<PKey>)>>,
+    /// The ports whose LIDs a restore forgot. Another port may get one while its owner is away.
+    forgotten: BTreeSet<PortGuid>,
     lids: BTreeMap<PortGuid, Lid>,
     keys: BTreeMap<PortId, BTreeSet<PKey>>,
 }
@@ -98,19 +107,24 @@ impl Ledger {
         let id = fabric.end_port_of(write.port);
         let (Some(guid), Some(range)) = (fabric.port(id).guid, fabric.port(id).lids()) else { return };
         let name = || fabric.describe(id);
-        if let Some(&first) = self.lids.get(&guid) {
+        if self.forgotten.contains(&guid) {
+            return;
+        } else if let Some(&first) = self.lids.get(&guid) {
             assert!(first == range.base, "{LIDS_STAY}: {} went from LID {first} to {}", name(), range.base);
             return;
         }
         let is_stored =
             stored(store).lids.get(&LidOwner::from(guid)).map(|stored| stored.base) == Some(range.base);
-        assert!(is_stored, "{LIDS_STORED}: {} got LID {}", name(), range.base);
+        assert!(is_stored || self.is_foreign, "{LIDS_STORED}: {} got LID {}", name(), range.base);
         assert!(
             self.lids.values().all(|&lid| lid != range.base),
             "{LIDS_STAY}: {} got another's LID",
             name()
         );
-        self.lids.insert(guid, range.base);
+        match is_stored {
+            true => _ = self.lids.insert(guid, range.base),
+            false => _ = self.forgotten.insert(guid),
+        }
     }
 
     /// A key that a port holds already may stay while another changes, so only a new one is judged.
@@ -130,7 +144,34 @@ impl Ledger {
         }
     }
 
+    /// The store holds `state` from now on.
+    pub fn note_restore(&mut self, state: &Stored, layout: &Fabric) {
+        self.joins.clear();
+        let unstored = self.lids.extract_if(.., |guid, lid| {
+            state.lids.get(&LidOwner::from(*guid)).is_none_or(|stored| stored.base != *lid)
+        });
+        self.forgotten.extend(unstored.map(|(guid, _)| guid));
+        for (&(guid, tenant), grant) in &mut self.grants {
+            let key = granted(state.policy.as_ref(), guid, tenant);
+            // A change whose fate is unknown may still arrive.
+            if grant.stored.len() == 1 {
+                grant.stored.clear();
+            }
+            grant.stored.insert(key);
+            let (port, _) = layout.end_ports().find(|(_, port)| port.guid == Some(guid)).unwrap();
+            self.restored.entry(port).or_default().push((guid, tenant, key));
+        }
+    }
+
+    /// Lets `port` have what a restore gave it.
+    pub fn release(&mut self, port: PortId) {
+        for (guid, tenant, key) in self.restored.remove(&port).unwrap_or_default() {
+            self.grants.entry((guid, tenant)).or_default().written.insert(key);
+        }
+    }
+
     pub fn note_absence(&mut self, port: PortId) {
+        self.release(port);
         *self.absences.entry(port).or_default() += 1;
         self.joins.retain(|(member, _), is_in| *member != port || !*is_in);
     }

@@ -10,6 +10,7 @@ mod ledger;
 mod runner;
 mod schedule;
 mod seams;
+mod upheavals;
 mod users;
 mod world;
 
@@ -27,6 +28,8 @@ enum Sabotage {
     KeysLeak,
     /// Every forwarding block loses an entry.
     RoutesDrop,
+    /// No Set asks for ClientReregister.
+    NobodyIsTold,
 }
 
 #[test]
@@ -69,6 +72,11 @@ fn a_lid_that_is_written_before_it_is_stored_is_caught() {
 #[test]
 fn a_join_that_is_acknowledged_and_lost_is_caught() {
     assert_caught(Sabotage::StoreForgets("state/registry/"), ledger::NOTHING_LOST);
+}
+
+#[test]
+fn a_host_that_is_not_told_to_register_again_is_caught() {
+    assert_caught(Sabotage::NobodyIsTold, ledger::HOSTS_TOLD);
 }
 
 #[test]

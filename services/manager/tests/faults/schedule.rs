@@ -12,7 +12,7 @@ use weft_fabric::{NodeId, PortId};
 use weft_store::Mastership;
 
 use crate::world::{Seat, World};
-use crate::{Sabotage, convergence, users};
+use crate::{Sabotage, convergence, upheavals, users};
 
 pub type Random = rand::rngs::Xoshiro256PlusPlus;
 
@@ -34,6 +34,8 @@ pub async fn play(seed: u64, sabotage: Sabotage) -> u64 {
         repeat(world, fork(), wire_fault),
         users::operate(world, fork()),
         users::join_groups(world, fork()),
+        users::start_hosts(world, fork()),
+        upheavals::strike(world, fork()),
     );
     info!("FAULTS END");
     world.assert_safe();
@@ -116,6 +118,7 @@ fn victim<'a>(world: &'a World, random: &mut Random) -> &'a Seat {
 }
 
 async fn worker_fault(world: &World, random: &mut Random) {
+    let _routine = world.routine.read().await;
     let seat = victim(world, random);
     let Some((manager, brake)) = seat.awake() else { return };
     let (name, kind) = (seat.name(), random.random_range(0..8));
@@ -147,7 +150,7 @@ async fn worker_fault(world: &World, random: &mut Random) {
 async fn store_fault(world: &World, random: &mut Random) {
     let (store, seat) = (&world.store, victim(world, random));
     let (name, lasts) = (seat.name(), sleep(spell(random)));
-    match random.random_range(0..5) {
+    match random.random_range(0..6) {
         0 => {
             info!("FAULT the store stops");
             store.set_running(false);
@@ -170,6 +173,12 @@ async fn store_fault(world: &World, random: &mut Random) {
             info!("FAULT the store drops the master's lease");
             let master = Mastership::new(std::sync::Arc::new(store.clone())).master().await.unwrap();
             return master.iter().for_each(|master| store.drop_lease(master.lease));
+        }
+        4 => {
+            info!("FAULT the store is full");
+            store.set_full(true);
+            lasts.await;
+            store.set_full(false);
         }
         _ => {
             info!("FAULT the master key is deleted");

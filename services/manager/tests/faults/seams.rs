@@ -12,7 +12,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use weft_mad::AttributeId;
+use weft_mad::{AttributeId, Layout, PortInfo};
 use weft_manager::{Feed, PeerError, Peers, Vitals};
 use weft_port::{
     Delivery, Epoch, Failure, GateError, MadPort, Nonce, Packet, PortError, PortIdentity, PortSource,
@@ -146,6 +146,10 @@ impl MadPort for Seam<Session> {
                     data[62..].copy_from_slice(&TENANTS[0].0.to_be_bytes())
                 }
                 (Sabotage::RoutesDrop, AttributeId::LINEAR_FORWARDING_TABLE) => data[2] = 255,
+                (Sabotage::NobodyIsTold, AttributeId::PORT_INFO) => {
+                    let info = PortInfo::decode(data).unwrap().with_client_reregister(false);
+                    data.copy_from_slice(&info.0)
+                }
                 _ => {}
             }
         }

@@ -10,8 +10,10 @@ use weft_fabric::Policy;
 use weft_fabric::policy::{Member, Membership, Selector};
 use weft_mad::sa::{JoinState, MemberRecord, Query, SaHeader};
 use weft_mad::{Gid, Header, Layout, Method, Mtu, PKey, PortGuid, Status, SubnetPrefix};
+use weft_manager::report::ProblemKind;
 use weft_manager::{ChangeOptions, Manager, OperationError, Outcome, Successor};
 
+use crate::harness::BROADCAST;
 use crate::ledger::{NOTHING_LOST, TENANTS, stored};
 use crate::schedule::{Random, spell};
 use crate::world::{Seat, World};
@@ -54,6 +56,7 @@ pub async fn operate(world: &World, mut random: Random) {
     let (random, layout) = (&mut random, world.sim.layout());
     for _ in 0..random.random_range(0..16) {
         sleep(spell(random)).await;
+        let _routine = world.routine.read().await;
         let Some((seat, manager)) = world.masters().choose(random).cloned() else { continue };
         let change = ChangeOptions { wait: random.random(), ..ChangeOptions::default() };
         let link = layout.key(layout.links().collect::<Vec<_>>().choose(random).unwrap().0);
@@ -72,6 +75,7 @@ pub async fn operate(world: &World, mut random: Random) {
                 info!("OPERATOR asks for a sweep");
                 call(seat, manager.sweep(String::new(), is_on)).await.map(|sweep| sweep.cause)
             }
+            6 if holds_ports(&manager) => consent(world, seat, &manager).await.map(done),
             3..=5 => {
                 info!(
                     "OPERATOR sets {} of {link} to {is_on}",
@@ -91,6 +95,17 @@ pub async fn operate(world: &World, mut random: Random) {
         };
         info!("OPERATOR hears {answer:?}");
     }
+}
+
+pub fn holds_ports(manager: &Manager) -> bool {
+    manager.problems().open.iter().any(|problem| problem.kind == ProblemKind::HeldPorts)
+}
+
+/// What an operator does after a restore, having read what it would change.
+pub async fn consent(world: &World, seat: &Seat, manager: &Manager) -> Result<Outcome, OperationError> {
+    info!("OPERATOR forces the held ports");
+    world.hosts.iter().for_each(|&host| world.ledger.lock().release(host));
+    call(seat, manager.resume(ChangeOptions { force: true, ..ChangeOptions::default() })).await
 }
 
 async fn change_tenant(
@@ -134,10 +149,25 @@ async fn change_tenant(
     Ok(outcome)
 }
 
+pub async fn start_hosts(world: &World, mut random: Random) {
+    for _ in 0..BUSY_HOSTS {
+        sleep(spell(&mut random)).await;
+        start_host(world, &mut random);
+    }
+}
+
+/// Starts IPoIB on a host, unless it runs there already.
+pub fn start_host(world: &World, random: &mut Random) {
+    let host = *world.hosts.choose(random).unwrap();
+    info!("HOST {} runs IPoIB", world.sim.layout().describe(host));
+    world.members.lock().entry(host).or_insert_with(|| world.sim.member(host, BROADCAST, PKey::DEFAULT));
+}
+
 pub async fn join_groups(world: &World, mut random: Random) {
     let random = &mut random;
     for _ in 0..random.random_range(0..24) {
         sleep(spell(random) / 2).await;
+        let _routine = world.routine.read().await;
         let (port, group) =
             (*world.hosts[..BUSY_HOSTS].choose(random).unwrap(), random.random_range(0..GROUPS));
         let (guid, joins) = (world.sim.layout().port(port).guid.unwrap(), random.random_bool(0.75));

@@ -1,6 +1,6 @@
 //! Workers, the fabric and the store, put together as a seed says.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use weft_fabric::{NodeId, Policy, PortId, topology};
-use weft_mad::{Lmc, MKey};
+use weft_mad::{Lmc, MKey, PortState};
 use weft_manager::{Config, Manager, Parts, Role};
 use weft_port::{Agent, Clock, MadPort, PortError, PortSource};
-use weft_sim::{Options, Simulator};
-use weft_store::MemoryStore;
+use weft_sim::{Member, Options, Simulator};
+use weft_store::{MemoryStore, Stored};
 
 use crate::Sabotage;
 use crate::harness::{self, Cluster};
@@ -31,6 +31,10 @@ pub struct World {
     pub hosts: Vec<PortId>,
     /// The nodes that are silent now.
     pub silent: Mutex<BTreeSet<NodeId>>,
+    /// The hosts that run IPoIB, and so join the broadcast group whenever Linux would.
+    pub members: Mutex<BTreeMap<PortId, Member>>,
+    /// Shared by users' calls and workers' faults. A restore waits until it has it alone.
+    pub routine: tokio::sync::RwLock<()>,
     network: Arc<Network>,
     sabotage: Sabotage,
 }
@@ -112,7 +116,8 @@ impl World {
         }
         let ledger = Ledger::watch(sim, store);
         let network = Arc::new(Network { peers: cluster.peers.clone(), brakes: Mutex::default() });
-        Self { cluster, ledger, seats, hosts, silent: Mutex::default(), network, sabotage }
+        let (silent, members, routine) = Default::default();
+        Self { cluster, ledger, seats, hosts, silent, members, routine, network, sabotage }
     }
 
     /// Does nothing if the worker runs already.
@@ -172,6 +177,16 @@ impl World {
             );
         }
         doubtful
+    }
+
+    pub fn note_restore(&self, state: &Stored) {
+        let is_idle = |port: &PortId| self.sim.port_info(*port).state() != PortState::ACTIVE;
+        // The master's own port has to be set up before anything can be asked of it.
+        let free = self.hosts.iter().copied().filter(is_idle).chain(self.seats.iter().map(|seat| seat.port));
+        let (free, layout) = (Vec::from_iter(free), self.sim.layout());
+        self.ledger.lock().note_restore(state, &layout);
+        free.into_iter().for_each(|port| self.ledger.lock().release(port));
+        self.note_absences();
     }
 
     pub fn note_absences(&self) {

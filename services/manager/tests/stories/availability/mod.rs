@@ -4,5 +4,6 @@ mod agents;
 mod failover;
 mod health;
 mod policy;
+mod registration;
 mod rivals;
 mod store;
