@@ -35,9 +35,9 @@ pub struct BlockWrite {
 }
 
 impl BlockWrite {
-    /// Whether, if this write fails, every later stage must be held back, and not only those of its block number.
-    /// That is so where it removes routes that could deadlock with later ones. It is never so for a block that is
-    /// not known.
+    /// Whether no later stage may be written unless this write has landed, be it that it failed or was itself held
+    /// back. That is so where it removes routes that could deadlock with later ones, and never for a block that is
+    /// not known. Any other write is awaited only by the later stages of its own block number.
     pub fn is_awaited_by_all(self) -> bool {
         self.is_awaited_by_all
     }

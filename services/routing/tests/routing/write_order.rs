@@ -98,11 +98,15 @@ proptest! {
     #[test]
     fn no_loop_of_either_kind_follows_a_failed_write_if_what_awaits_it_is_held_back(seed: u64) {
         let (mut scene, routing, mut random) = changed(seed);
-        let (mut landed, mut failed) = (Vec::new(), Vec::<BlockWrite>::new());
+        let (mut landed, mut missing) = (Vec::new(), Vec::<BlockWrite>::new());
         for mut stage in write_order(&scene.fabric, &routing) {
-            stage.retain(|write| failed.iter().all(|it| it.block != write.block && !it.is_awaited_by_all()));
+            let awaits = |write: &mut BlockWrite| {
+                missing.iter().any(|it| it.block == write.block || it.is_awaited_by_all())
+            };
+            let held_back: Vec<BlockWrite> = stage.extract_if(.., awaits).collect();
+            missing.extend(held_back);
             stage.shuffle(&mut random);
-            failed.extend(stage.pop_if(|_| random.random_bool(0.5)));
+            missing.extend(stage.pop_if(|_| random.random_bool(0.5)));
             landed.extend(stage);
         }
         let mut copy = scene.clone();
