@@ -159,7 +159,7 @@ impl Etcd {
 
     /// Restarts all members with a quota that is used up, or with the usual one.
     pub fn set_full(&mut self, is_full: bool) {
-        self.is_full = is_full;
+        self.quota = is_full.into();
         self.kill_all();
         self.restart_all();
         if !is_full {

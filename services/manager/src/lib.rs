@@ -7,8 +7,11 @@ mod administration;
 mod cluster;
 mod election;
 mod hub;
+mod model;
+mod plan;
 mod sweeper;
 mod values;
+mod wire;
 mod worker;
 
 pub use administration::SaCounts;
@@ -16,6 +19,6 @@ pub use cluster::{Config, Feed, PeerError, Peers, Position, SNAPSHOT_FORMAT, Vit
 pub use hub::{EventLog, TrapCount};
 pub use values::{
     ChangeOptions, Compute, Concern, Handover, Leader, Member, OperationError, Outcome, ProblemList, Role,
-    Snapshot, Status, Successor, Timing, events, report,
+    Snapshot, Status, Subject, Successor, Timing, events, report,
 };
 pub use worker::{LocalPeers, Manager, Parts};

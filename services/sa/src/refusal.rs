@@ -64,11 +64,10 @@ impl From<Status> for Reason {
     }
 }
 
-/// A join that was refused, or a group of the policy that could not be made.
+/// A join that was refused.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Refusal {
-    /// The port that asked; `None` for a group of the policy.
-    pub port: Option<PortGuid>,
+    pub port: PortGuid,
     pub mgid: Gid,
     pub reason: Reason,
 }

@@ -1,8 +1,10 @@
 //! Everything that hosts have registered, at one moment.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use rustc_hash::FxHasher;
 use serde::{Deserialize, Serialize};
 use weft_mad::{Gid, Lid, PKey, PortGuid};
 
@@ -53,6 +55,14 @@ impl Registry {
 
     pub fn subscriptions_of(&self, port: PortGuid) -> impl Iterator<Item = &Subscription> {
         self.subscriptions.range((port, 0)..=(port, u16::MAX)).map(|(_, subscription)| subscription)
+    }
+
+    /// The same for two registries in which the same ports have joined and subscribed.
+    pub fn fingerprint(&self) -> u64 {
+        let mut hasher = FxHasher::default();
+        self.members.keys().for_each(|key| key.hash(&mut hasher));
+        self.subscriptions.keys().for_each(|key| key.hash(&mut hasher));
+        hasher.finish()
     }
 
     /// Every MLID in use, with the ports that its tree must reach, in order. A group may have none.

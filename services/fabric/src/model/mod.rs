@@ -10,7 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weft_mad::{Mtu, NodeGuid, PortNumber, Rate, Speed};
+use weft_mad::{Mtu, NodeGuid, PortNumber, Rate, Speed, Width};
 
 pub use self::linear_table::LinearTable;
 pub use self::node::{Acknowledged, Node, Port, Switch};
@@ -215,6 +215,22 @@ impl Fabric {
 
     pub fn speed(&self, id: PortId) -> Option<Speed> {
         self.port(id).info?.active_speed(self.port(self.end_port_of(id)).info.as_ref()?)
+    }
+
+    /// The width and the speed that the link at `id` trains to, with a sound cable.
+    pub fn best_rate(&self, id: PortId) -> Option<(Width, Speed)> {
+        let with_owner =
+            |end| self.port(end).info.as_ref().zip(self.port(self.end_port_of(end)).info.as_ref());
+        let ends = [with_owner(id)?, with_owner(self.port(id).peer?)?];
+        let widths = ends.map(|(end, _)| end.link_width_enabled().0 & end.link_width_supported().0);
+        let is_allowed = |speed: &Speed| {
+            ends.iter().all(|(end, owner)| {
+                end.enabled_speeds(owner).any(|it| it == *speed)
+                    && end.supported_speeds(owner).any(|it| it == *speed)
+            })
+        };
+        let (near, owner) = ends[0];
+        Width(widths[0] & widths[1]).members().next_back().zip(near.supported_speeds(owner).rfind(is_allowed))
     }
 
     pub fn rate(&self, id: PortId) -> Option<Rate> {

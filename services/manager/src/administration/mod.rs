@@ -1,13 +1,13 @@
 //! The SA at work. Lookups are answered on the receive path, searches by a task that runs while there are any, and
 //! changes by the task that owns the registry for a term. Only changes need the term, or the store.
 
+mod backlog;
 mod queue;
 mod reports;
 mod search;
 mod term;
 pub mod traps;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,13 +15,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
-use tokio::sync::Notify;
-use weft_mad::{Lid, PortGuid, Status};
+use tokio::sync::{Notify, watch};
+use weft_mad::Status;
 use weft_port::{Packet, Transactor};
 use weft_sa::{Answer, Directory, Readings, Registry, Request, Sources, Work};
 
 use self::search::{Lane, Search};
-use self::term::Intake;
+use self::term::{Intake, Round};
 use crate::hub::Hub;
 use crate::values::Compute;
 
@@ -47,6 +47,9 @@ pub(crate) struct Administration {
     /// `None` between terms.
     intake: Mutex<Option<Intake>>,
     has_intake: Notify,
+    /// The registry's task numbers its rounds, so that others can wait for one that begins after their change.
+    begun_rounds: AtomicU64,
+    round: watch::Sender<Round>,
     received: AtomicU64,
     answered: AtomicU64,
     refused: AtomicU64,
@@ -65,6 +68,8 @@ impl Administration {
             surveys: Lane::default(),
             intake: Mutex::default(),
             has_intake: Notify::new(),
+            begun_rounds: AtomicU64::new(0),
+            round: watch::Sender::default(),
             received: AtomicU64::new(0),
             answered: AtomicU64::new(0),
             refused: AtomicU64::new(0),
@@ -84,10 +89,6 @@ impl Administration {
         let [received, answered, refused] =
             [&self.received, &self.answered, &self.refused].map(|count| count.load(Relaxed));
         SaCounts { received, answered, refused }
-    }
-
-    pub fn multicast_members(&self) -> BTreeMap<Lid, Vec<PortGuid>> {
-        self.registry.load().multicast_members()
     }
 
     /// Runs on the receive path. What finds no room gets no answer, since hosts resend after silence alone.

@@ -3,25 +3,41 @@
 use std::iter::from_fn;
 use std::mem::take;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering::SeqCst;
 
-use tokio::time::{Instant, sleep, sleep_until};
-use weft_mad::Notice;
+use tokio::time::{Instant, sleep_until};
+use weft_mad::{Notice, PKey};
 use weft_port::Transactor;
-use weft_sa::{Change, Refusal, Registrar, Request};
-use weft_store::{StoreError, Writer};
+use weft_sa::{Refusal, Registrar, Request};
+use weft_store::Writer;
 
 use super::Administration;
+use super::backlog::Backlog;
 use super::queue::FairQueue;
 use super::reports::Couriers;
 use crate::values::events::EventKind;
-use crate::values::report::ProblemKind;
+use crate::values::report::{Problem, ProblemKind};
 
 /// Requests in one commit. In a storm of joins, the first need not wait for the last.
 const BATCH: usize = 2048;
 /// Room for every port to go and to come back.
 const NOTICES: usize = 1 << 17;
-const STORE_RETRY: Duration = Duration::from_millis(200);
+/// More groups that could not be made are counted, and not named.
+const NAMED_GROUPS: usize = 20;
+
+/// What the registry's task last came to.
+#[derive(Default)]
+pub struct Round {
+    number: u64,
+    unmade: Vec<UnmadeGroup>,
+}
+
+/// A group that the policy asks for, and that hosts cannot join.
+#[derive(Clone, PartialEq)]
+pub struct UnmadeGroup {
+    pub partition: PKey,
+    pub message: String,
+}
 
 #[derive(Default)]
 pub struct Intake {
@@ -41,6 +57,8 @@ struct CloseIntake<'a>(&'a Administration);
 impl Drop for CloseIntake<'_> {
     fn drop(&mut self) {
         *self.0.intake.lock() = None;
+        self.0.round.send_replace(Round { number: u64::MAX, unmade: Vec::new() });
+        self.0.hub.post("groups", []);
     }
 }
 
@@ -60,40 +78,93 @@ impl Administration {
     /// Serves one term, from the registry that was loaded. It returns when the store says that the term is over.
     pub async fn run(self: Arc<Self>, transactor: Transactor, writer: Writer) {
         *self.intake.lock() = Some(Intake::default());
+        self.round.send_replace(Round::default());
         let _close = CloseIntake(&self);
         let (start, mut published) = (Instant::now(), self.hub.published());
         let mut registrar = Registrar::new(self.registry(), self.directory());
         let mut couriers = Couriers::new(Arc::clone(&self), transactor.clone());
+        let mut backlog = Backlog::default();
         loop {
             // In this order, the snapshot is at least as new as the notices.
+            let number = self.begun_rounds.fetch_add(1, SeqCst) + 1;
             let (notices, requests) = self.next_batch();
             registrar.advance(start.elapsed());
             registrar.observe(self.directory());
             notices.into_iter().for_each(|notice| registrar.announce(notice));
-            let replies: Vec<_> =
-                requests.iter().filter_map(|request| Some((request, registrar.handle(request)?))).collect();
-
+            let answers = requests
+                .into_iter()
+                .filter_map(|it| registrar.handle(&it).map(|reply| (it, reply)))
+                .collect();
             let effects = registrar.take_effects();
-            if !effects.changes.is_empty() {
-                if store(&writer, &effects.changes).await.is_err() {
-                    return;
+            backlog.add(effects.changes, effects.mlids, answers);
+
+            let respond = |answers: Vec<(Request, Vec<u8>)>| {
+                answers.into_iter().for_each(|(request, reply)| self.respond(&transactor, &request, reply));
+            };
+            if backlog.has_changes() {
+                if backlog.retry.is_some() {
+                    respond(backlog.take_stored_answers(&self.registry.load(), registrar.registry()));
                 }
-                self.load(registrar.registry().clone());
+                if backlog.store(&writer).await.is_err() {
+                    return;
+                } else if !backlog.has_changes() {
+                    self.load(registrar.registry().clone());
+                }
             }
-            if !effects.mlids.is_empty() {
-                self.hub.inbox.groups_changed(effects.mlids);
+            if !backlog.has_changes() {
+                if !backlog.mlids.is_empty() {
+                    self.hub.inbox.groups_changed(take(&mut backlog.mlids));
+                }
+                respond(take(&mut backlog.answers));
             }
-            replies.into_iter().for_each(|(request, reply)| self.respond(&transactor, request, reply));
             effects.refusals.iter().for_each(|refusal| self.log(refusal));
             couriers.send(effects.reports);
+            self.end_round(number, &registrar, backlog.has_changes());
 
             tokio::select! {
                 biased;
                 () = self.has_intake.notified() => {}
                 _ = published.changed() => {}
-                () = sleep_until(start + registrar.deadline()) => {}
+                () = sleep_until(backlog.retry.unwrap_or(start + registrar.deadline())) => {}
             }
         }
+    }
+
+    pub fn unmade_groups(&self) -> Vec<UnmadeGroup> {
+        self.round.borrow().unmade.clone()
+    }
+
+    /// The same, once the registry's task has seen the snapshot that is published now.
+    pub async fn unmade_groups_once_current(&self) -> Vec<UnmadeGroup> {
+        let begun = self.begun_rounds.load(SeqCst);
+        self.has_intake.notify_one();
+        // The sender is in `self`, so the wait cannot fail.
+        let _ = self.round.subscribe().wait_for(|round| round.number > begun).await;
+        self.unmade_groups()
+    }
+
+    fn end_round(&self, number: u64, registrar: &Registrar, has_unstored: bool) {
+        let (stored, current) = (self.registry.load(), registrar.registry());
+        let unstored = current.groups().take_while(|_| has_unstored);
+        let unstored = unstored.filter(|group| group.creator.is_none() && stored.group(group.mgid).is_none());
+        let unstored =
+            unstored.map(|group| (group.mgid, group.pkey.base(), "the store does not take it".to_owned()));
+        let unmade =
+            registrar.unmade_groups().map(|(mgid, partition, reason)| (mgid, partition, reason.to_string()));
+        let describe = |(mgid, partition, reason)| UnmadeGroup {
+            partition,
+            message: format!("partition {partition} lacks its multicast group {mgid}: {reason}"),
+        };
+        let unmade: Vec<_> = unmade.chain(unstored).map(describe).collect();
+        if unmade != self.round.borrow().unmade {
+            let unnamed = unmade.len().saturating_sub(NAMED_GROUPS);
+            let more =
+                (unnamed > 0).then(|| format!("{unnamed} more of the policy's multicast groups are lacking"));
+            let messages = unmade.iter().take(NAMED_GROUPS).map(|group| group.message.clone()).chain(more);
+            self.hub
+                .post("groups", messages.map(|message| Problem::general(ProblemKind::Partitions, message)));
+        }
+        self.round.send_replace(Round { number, unmade });
     }
 
     fn next_batch(&self) -> (Vec<Notice>, Vec<Request>) {
@@ -107,34 +178,12 @@ impl Administration {
 
     fn log(&self, Refusal { port, mgid, reason }: &Refusal) {
         let subnet = &self.hub.snapshot().subnet;
-        let id = port.and_then(|port| subnet.port_by_guid(port));
-        let message = match port {
-            Some(port) => {
-                let name = id.map_or_else(|| port.to_string(), |id| subnet.fabric().describe(id));
-                format!("{name} cannot join {mgid}: {reason}")
-            }
-            None => format!("the policy's group {mgid} cannot be made: {reason}"),
-        };
+        let id = subnet.port_by_guid(*port);
+        let name = id.map_or_else(|| port.to_string(), |id| subnet.fabric().describe(id));
+        let message = format!("{name} cannot join {mgid}: {reason}");
         let port = id.map(|id| subnet.fabric().key(id));
         self.hub
             .events
             .record(EventKind::Problem { kind: ProblemKind::Partitions, port, resolved: false }, message);
-    }
-}
-
-/// Tries until the changes are stored, or the term is over.
-async fn store(writer: &Writer, changes: &[Change]) -> Result<(), StoreError> {
-    let mut has_warned = false;
-    loop {
-        match writer.put_registry(changes).await {
-            Ok(()) => return Ok(()),
-            Err(StoreError::Deposed) => return Err(StoreError::Deposed),
-            Err(error) if !has_warned => {
-                tracing::warn!("joins, services and subscriptions wait for the store: {error}");
-                has_warned = true;
-            }
-            Err(_) => {}
-        }
-        sleep(STORE_RETRY).await;
     }
 }

@@ -54,7 +54,11 @@ pub(crate) fn receive(hub: &Hub, administration: &Administration, transactor: &T
         return;
     }
     administration.notify(notice);
-    if hub.traps.has_room_for_event(now) {
+    let room = hub.traps.room_for_event(now);
+    if room.is_eq() {
+        let message = "more traps in this second are not listed; `weft health` counts them";
+        hub.events.record(EventKind::Omitted, message);
+    } else if room.is_lt() {
         let name = port.map_or_else(|| format!("LID {lid}"), |port| fabric.describe(port));
         let storm = if in_a_row == STORM { "; more of these are only counted, until they pause" } else { "" };
         let message = format!("trap {} ({number}) about {name}{storm}", number.0);

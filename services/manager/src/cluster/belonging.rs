@@ -10,8 +10,8 @@ use weft_mad::{DirectedRoute, NodeInfo, NodeType, PortGuid};
 use weft_port::Request;
 
 use super::{CheckedStore, Link, RETRY, StatusBoard};
-use crate::sweeper::survey;
 use crate::values::{Concern, Role};
+use crate::wire::survey;
 
 const RECHECK: Duration = Duration::from_secs(10);
 

@@ -12,7 +12,7 @@ use super::records::{self, Claim, CutOff, Term, TermRecord};
 use super::{
     CheckedStore, Config, Link, MasterWatch, RELEASE_LIMIT, RETRY, Replica, Roster, Sentry, StatusBoard,
 };
-use crate::sweeper::survey;
+use crate::wire::survey;
 
 /// Nobody else can take an embedded store's lease, so a stall need not end it.
 const EXCLUSIVE_LEASE: Duration = Duration::from_secs(60);

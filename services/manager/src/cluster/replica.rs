@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 use weft_fabric::{LidMap, Subnet};
 use weft_mad::SmInfo;
 use weft_port::Epoch;
+use weft_sa::Registry;
 
 use super::mirror::{self, Frame, Mirror};
 use super::records::Term;
@@ -21,7 +22,7 @@ use crate::hub::Hub;
 use crate::values::{Concern, Snapshot};
 
 /// It rises with any change to the encoding of a `Message`, and so of a `Node`.
-pub const SNAPSHOT_FORMAT: u32 = 1;
+pub const SNAPSHOT_FORMAT: u32 = 2;
 
 /// Snapshots that come faster than this are merged.
 const PACE: Duration = Duration::from_millis(50);
@@ -36,6 +37,8 @@ pub struct Replica {
     hub: Arc<Hub>,
     board: Arc<StatusBoard>,
     peers: Arc<dyn Peers>,
+    /// What hosts have registered with this worker.
+    registry: Arc<dyn Fn() -> Registry + Send + Sync>,
     state: Mutex<State>,
 }
 
@@ -45,6 +48,8 @@ struct State {
     position: Option<Position>,
     /// When that was last known to be a master's newest.
     confirmed: Option<Instant>,
+    /// The fingerprint of that master's registry.
+    joins: Option<u64>,
     /// During a term.
     feeds: Option<watch::Sender<Option<Numbered>>>,
 }
@@ -61,12 +66,18 @@ enum Message {
         managers: Vec<SmInfo>,
         report: Vec<u8>,
     },
-    Heartbeat,
+    /// With the fingerprint of the registry. It follows each snapshot too.
+    Heartbeat(u64),
 }
 
 impl Replica {
-    pub fn new(hub: Arc<Hub>, board: Arc<StatusBoard>, peers: Arc<dyn Peers>) -> Self {
-        Self { hub, board, peers, state: Mutex::default() }
+    pub fn new(
+        hub: Arc<Hub>,
+        board: Arc<StatusBoard>,
+        peers: Arc<dyn Peers>,
+        registry: impl Fn() -> Registry + Send + Sync + 'static,
+    ) -> Self {
+        Self { hub, board, peers, registry: Arc::new(registry), state: Mutex::default() }
     }
 
     pub fn position(&self) -> Option<Position> {
@@ -78,6 +89,11 @@ impl Replica {
         let is_settled = self.inheritance().is_some_and(|snapshot| snapshot.report.settled);
         let State { position, confirmed, .. } = *self.state.lock();
         is_settled && position.is_some_and(|it| it.epoch == epoch) && confirmed.is_some_and(|it| it > moment)
+    }
+
+    /// Whether the last master was last heard to hold these very joins. A store that went back would hold others.
+    pub(super) fn saw_joins(&self, registry: &Registry) -> bool {
+        self.state.lock().joins == Some(registry.fingerprint())
     }
 
     /// The last master's snapshot, if it is recent.
@@ -111,6 +127,7 @@ impl Replica {
         let mut state = self.state.lock();
         if state.feeds.take().is_some() {
             state.confirmed = state.position.map(|_| Instant::now());
+            state.joins = Some((self.registry)().fingerprint());
         }
     }
 
@@ -135,11 +152,14 @@ impl Replica {
                     Some((sequence, snapshot)) => {
                         (messages(&sent, &snapshot, sequence), (snapshots, snapshot))
                     }
-                    None => (vec![Message::Heartbeat], (snapshots, sent)),
+                    None => (Vec::new(), (snapshots, sent)),
                 })
             });
+        let registry = self.registry.clone();
         Ok(batches
-            .flat_map(stream::iter)
+            .flat_map(move |batch| {
+                stream::iter(batch.into_iter().chain([Message::Heartbeat(registry().fingerprint())]))
+            })
             .then(|message| async move {
                 tokio::task::yield_now().await;
                 postcard::to_stdvec(&message).map_err(|error| PeerError(error.to_string()))
@@ -191,7 +211,7 @@ impl Replica {
                     self.board.set_concern(Concern::ColdStandby, None);
                     (is_whole, *failures) = (true, 0);
                 }
-                Message::Heartbeat => {}
+                Message::Heartbeat(joins) => self.state.lock().joins = Some(joins),
             }
             if is_whole {
                 self.state.lock().confirmed = Some(Instant::now());
@@ -246,6 +266,6 @@ mod tests {
         let switch = Some(Switch { info: Some(Default::default()), multicast, ..Switch::default() });
         let node = Node { ports: vec![port], switch, ..Node::new(Default::default()) };
         let message = Message::Fabric(Frame::Nodes(vec![(0, Some(Arc::new(node)))]));
-        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (1, 948));
+        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (2, 948));
     }
 }

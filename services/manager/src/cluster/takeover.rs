@@ -41,8 +41,10 @@ pub struct Takeover<'a> {
 
 /// What a term starts from.
 pub struct Prepared {
-    pub policy: Policy,
+    /// With a policy.
     pub stored: Stored,
+    /// Whether that policy was only just made from this worker's own.
+    pub is_new_subnet: bool,
     /// Whether every join that a host counts on is proved to be in `stored`.
     pub has_held_port: bool,
 }
@@ -58,7 +60,9 @@ impl Takeover<'_> {
         };
         // The old master's writes are guarded by its key, so the state is final already.
         let (last, mut stored) = futures::try_join!(succeed, self.load())?;
-        let policy = self.policy_for(&stored, self.policies.remembered().as_deref());
+        let remembered = self.policies.remembered();
+        let is_new_subnet = stored.policy.is_none() && remembered.is_none();
+        let policy = self.policy_for(&stored, remembered.as_deref());
         self.link.adopt_policy(Arc::new(policy.clone()));
         let belongs = self.belonging.check(&stored.lids).await == Verdict::Same;
         if !belongs && !config.accept_other_fabric {
@@ -85,19 +89,20 @@ impl Takeover<'_> {
         }
         if stored.policy.as_ref() != Some(&policy) {
             store.retry_store(|| writer.put_policy(stored.policy.as_ref(), &policy)).await?;
+            (stored.policy, stored.is_policy_unwritten) = (Some(policy), true);
         }
         if self.is_first && !is_seeding && !config.lids.is_empty() {
             tracing::info!("guid2lid is not read again: the store already holds this fabric's LIDs");
         }
-        let is_whole = !is_seeding && !stored.adopt_live_lids;
+        let is_whole = !is_seeding && !stored.adopt_live_lids && self.replica.saw_joins(&stored.registry);
         let has_held_port = is_whole && last.is_some_and(|last| self.has_witnessed(&last));
-        Ok(Prepared { policy, stored, has_held_port })
+        Ok(Prepared { stored, is_new_subnet, has_held_port })
     }
 
     /// Whether this worker saw `last`, the term that the store names, at work on this very port.
     ///
     /// Only one process holds issm, so that term ran here or behind this worker's agent, and no other SM has had the
-    /// port since. A store that went back would name an older term. A worker that came later can know neither.
+    /// port since. A worker that came later cannot know that.
     fn has_witnessed(&self, last: &Term) -> bool {
         last.claim.port == self.link.identity().guid
             && self.replica.saw_settled(last.epoch, self.link.opened())
@@ -165,15 +170,6 @@ impl Takeover<'_> {
         if let Some(remembered) = remembered.filter(|_| stored.adopt_live_lids) {
             // The ports hold the M_Key from before the restore.
             policy.follow(remembered);
-        }
-        if self.store.is_exclusive() && self.is_first {
-            let configured = policy.configured_like(&own);
-            match configured.validate() {
-                Ok(()) => return configured,
-                Err(error) => {
-                    tracing::error!("the stored policy stays, since the given one does not fit it: {error}")
-                }
-            }
         }
         policy
     }

@@ -17,6 +17,8 @@ pub struct EventLog {
 impl EventLog {
     pub const CAPACITY: usize = 10_000;
     const PAGE: usize = 256;
+    /// Half a fabric may go at once, and its events must not push all others out of the log.
+    const AT_ONCE: usize = 500;
 
     /// Logs the message too.
     pub fn record(&self, kind: EventKind, message: impl AsRef<str>) {
@@ -33,6 +35,22 @@ impl EventLog {
             }
             kept.push_back(Arc::new(Event { sequence, time: SystemTime::now(), kind, message }));
         });
+    }
+
+    /// Records the first of many events, and then how many of them are left out and which `command` shows their result.
+    pub(crate) fn record_all(
+        &self,
+        events: impl ExactSizeIterator<Item = (EventKind, String)>,
+        what: &str,
+        command: &str,
+    ) {
+        let total = events.len();
+        events.take(Self::AT_ONCE).for_each(|(kind, message)| self.record(kind, message));
+        if let omitted @ 1.. = total.saturating_sub(Self::AT_ONCE) {
+            let message =
+                format!("{omitted} of {total} {what} are not listed; `{command}` shows how things stand");
+            self.record(EventKind::Omitted, message);
+        }
     }
 
     /// The newest sequence number, or 0.

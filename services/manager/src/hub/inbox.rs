@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::{Notify, mpsc, watch};
 use weft_mad::{Lid, PortNumber};
 
 use crate::values::{Command, OperationError};
@@ -52,17 +52,22 @@ impl Triggers {
 pub(crate) struct Inbox {
     triggers: Mutex<Triggers>,
     triggered: Notify,
+    /// From the trap of a changed link until the sweep that deals with it has been published.
+    is_repairing: watch::Sender<bool>,
     commands: Mutex<Option<mpsc::Sender<Command>>>,
 }
 
 impl Inbox {
-    const WAITING_COMMANDS: usize = 1024;
+    pub const WAITING_COMMANDS: usize = 1024;
 
     /// Triggers that come between terms wait for the next one.
     pub fn trigger(&self, cause: &'static str, add: impl FnOnce(&mut Triggers)) {
         let mut triggers = self.triggers.lock();
         triggers.causes.insert(cause);
         add(&mut triggers);
+        if triggers.is_urgent() {
+            self.is_repairing.send_replace(true);
+        }
         self.triggered.notify_one();
     }
 
@@ -81,6 +86,22 @@ impl Inbox {
 
     pub fn is_urgent(&self) -> bool {
         self.triggers.lock().is_urgent()
+    }
+
+    pub fn is_repairing(&self) -> bool {
+        *self.is_repairing.borrow()
+    }
+
+    /// Says that a sweep has been published, whose report tells what is left of the triggers that it took.
+    pub fn swept(&self) {
+        let triggers = self.triggers.lock();
+        self.is_repairing.send_replace(triggers.is_urgent());
+    }
+
+    /// Waits until no repair runs.
+    pub async fn calm(&self) {
+        // The sender is in `self`, so the wait cannot fail.
+        let _ = self.is_repairing.subscribe().wait_for(|is_repairing| !is_repairing).await;
     }
 
     pub async fn triggered(&self) {

@@ -16,7 +16,7 @@ pub(crate) use self::inbox::{Inbox, Triggers};
 pub use self::trap_log::TrapCount;
 pub(crate) use self::trap_log::TrapLog;
 use crate::values::events::EventKind;
-use crate::values::report::{Problem, Progress};
+use crate::values::report::{Problem, ProblemKind, Progress};
 use crate::values::{ProblemList, Snapshot};
 
 #[derive(Default)]
@@ -54,10 +54,11 @@ impl Hub {
     }
 
     pub fn announce(&self, news: Vec<(Problem, bool)>) {
-        for (Problem { kind, port, message }, resolved) in news {
+        let events = news.into_iter().map(|(Problem { kind, port, message }, resolved)| {
             let prefix = if resolved { "no longer so: " } else { "" };
-            self.events.record(EventKind::Problem { kind, port, resolved }, format!("{prefix}{message}"));
-        }
+            (EventKind::Problem { kind, port, resolved }, format!("{prefix}{message}"))
+        });
+        self.events.record_all(events, "problems that came or went", "weft health");
     }
 
     /// Those of this worker, and then those of the fabric.
@@ -67,7 +68,17 @@ impl Hub {
             all.open.extend_from_slice(&list.open);
             all.accepted.extend_from_slice(&list.accepted);
         }
-        all.open.extend_from_slice(&self.snapshot().report.problems);
+        let report = &self.snapshot().report;
+        // The sweeper's own writes fail for the same cause.
+        let is_store = |problem: &Problem| problem.kind == ProblemKind::StoreUnavailable;
+        let knows_of_store = all.open.iter().any(is_store);
+        all.open.extend(report.problems.iter().filter(|it| !(knows_of_store && is_store(it))).cloned());
+        all.accepted.extend_from_slice(&report.accepted);
         all
+    }
+
+    /// Accepts those of this worker's problems that may be meant, and returns them.
+    pub fn accept_problems(&self) -> Vec<Problem> {
+        self.problems.lock().values_mut().flat_map(ProblemList::accept).collect()
     }
 }

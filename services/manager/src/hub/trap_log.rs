@@ -1,5 +1,6 @@
 //! Counts traps, and tells a storm from single ones.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -60,12 +61,13 @@ impl TrapLog {
         counter.in_a_row
     }
 
-    pub fn has_room_for_event(&self, now: Instant) -> bool {
+    /// `Equal` for the first trap of a second that has no room.
+    pub fn room_for_event(&self, now: Instant) -> Ordering {
         let second = &mut self.0.lock().second;
         let (start, events) =
             second.filter(|&(start, _)| now - start < Duration::from_secs(1)).unwrap_or((now, 0));
         *second = Some((start, events.saturating_add(1)));
-        events < EVENTS_PER_SECOND
+        events.cmp(&EVENTS_PER_SECOND)
     }
 }
 
@@ -85,6 +87,9 @@ mod tests {
             log.count(subject(index), None, start);
         }
         assert_eq!(log.counts().len(), COUNTERS);
-        assert_eq!((0..500).filter(|_| log.has_room_for_event(start)).count(), EVENTS_PER_SECOND as usize);
+        assert_eq!(
+            (0..500).filter(|_| log.room_for_event(start).is_lt()).count(),
+            EVENTS_PER_SECOND as usize
+        );
     }
 }

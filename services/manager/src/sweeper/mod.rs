@@ -1,53 +1,47 @@
-//! The task that owns the fabric for a term: observe, decide, write the difference, publish.
+//! The task that owns the fabric for a term: observe, plan, write, publish.
 //!
 //! ```text
-//! traps, timers, operators ──▶ needs ──▶ observe ──▶ election ──▶ apply (by decide) ──▶ publish
-//!                                ▲                                   │
-//!                                └──── whatever a write showed ──────┘
+//! traps, timers ──▶ agenda ──▶ observe ──▶ election ──▶ pass: plan and execute each phase ──▶ publisher
+//!                                 ▲                       ▲                │                      │
+//!                                 └───────────────────────┼── what a write showed                 ▼
+//! commands ──▶ admit ──▶ records (the store) ─────────────┘                            waiters get their verdict
 //! ```
 
-mod apply;
-mod commands;
-mod decide;
-mod flaps;
-mod observe;
-mod plan;
-mod publish;
+mod agenda;
+mod desk;
+mod news;
+mod office;
+mod pass;
+mod previews;
+mod publisher;
+mod records;
 mod schedule;
 mod sweep;
-mod triggers;
-mod view;
-mod wire;
+mod takeover;
+mod waiters;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
-use weft_fabric::{LidMap, LidOwner, Policy, PortKey, Subnet};
-use weft_mad::{Gid, SmInfo};
 use weft_port::Transactor;
-use weft_store::Writer;
+use weft_store::{Stored, Writer};
 
-use self::apply::Leftovers;
-use self::apply::multicast::Groups;
-use self::apply::routes::{Routed, usable_trunks};
-use self::commands::Waiter;
-use self::decide::links::Renewal;
-use self::decide::switches::Tops;
-use self::flaps::Flaps;
-pub(crate) use self::observe::survey;
-use self::schedule::Schedule;
-use self::view::View;
-use self::wire::Wire;
+use self::agenda::Agenda;
+use self::desk::Desk;
+use self::office::Office;
+use self::previews::Previews;
+use self::publisher::Publisher;
+use self::records::Records;
+pub(crate) use self::takeover::Beginning;
+use self::takeover::Takeover;
 use crate::administration::Administration;
 use crate::election::Election;
-use crate::hub::Hub;
-use crate::values::report::{Problem, Report};
-use crate::values::{Snapshot, Timing};
-
-/// How many waiting changes are stored before one sweep applies them all.
-const COMMANDS_PER_SWEEP: usize = 256;
+use crate::hub::{Hub, Inbox};
+use crate::model::{Model, Recipe, Routed};
+use crate::plan::routes;
+use crate::values::{Command, Compute, Snapshot, Timing};
+use crate::wire::Wire;
 
 pub(crate) struct SweeperParts {
     pub hub: Arc<Hub>,
@@ -56,14 +50,9 @@ pub(crate) struct SweeperParts {
     pub election: Arc<Election>,
     pub administration: Arc<Administration>,
     pub timing: Timing,
-    /// As stored.
-    pub policy: Policy,
-    pub lids: LidMap,
-    /// Whether the LID map may be older than the LIDs that ports hold, as after a restore.
-    pub adopt_live_lids: bool,
-    /// Whether Weft can prove that it has held this port, and stored every join, since hosts last registered.
-    #[expect(dead_code)]
-    pub has_held_port: bool,
+    /// With a policy.
+    pub stored: Stored,
+    pub beginning: Beginning,
     /// As the last master published it. It only saves time: all of it is read back.
     pub inherited: Option<Arc<Snapshot>>,
     /// Set once hosts point at this worker.
@@ -72,137 +61,109 @@ pub(crate) struct SweeperParts {
 
 /// How far a term has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Stage {
-    /// The SM's own port is not yet found in the view.
+enum TermState {
+    /// The SM's own port is not yet found in the model.
     Starting,
     /// Ports are pointed at this SM on the strength of an inherited snapshot, before all is read back.
     Pointing,
     /// Another SM is master, so nothing is written.
     Deferring,
     Leading,
-    Deposed,
 }
 
+/// It puts its parts to work in turn, and each of them keeps its own state.
 struct Sweeper {
     hub: Arc<Hub>,
-    writer: Writer,
     election: Arc<Election>,
-    administration: Arc<Administration>,
-    timing: Timing,
-    serving: watch::Sender<bool>,
-    stage: Stage,
-
-    policy: Arc<Policy>,
-    /// Set while a write of the policy may or may not have been stored.
-    is_policy_in_doubt: bool,
-    lids: Arc<LidMap>,
-    unstored_lids: BTreeSet<LidOwner>,
-    adopts_live_lids: bool,
-
+    compute: Compute,
+    state: TermState,
     wire: Wire,
-    view: View,
-    managers: Vec<SmInfo>,
-    routed: Routed,
-    groups: Groups,
-    tops: Tops,
-    flaps: Flaps,
-    /// Cables between switches that would not become Active.
-    stuck_trunks: BTreeSet<PortKey>,
-    renewals: BTreeMap<PortKey, Renewal>,
-
-    schedule: Schedule,
-    obstacle_turn: usize,
-    causes: BTreeSet<&'static str>,
-    needs_review: bool,
-    /// Whether the fabric may differ from what it should hold.
-    is_dirty: bool,
-    /// Whether a table went unanswered in this pass.
-    has_unread_tables: bool,
-    leftovers: Leftovers,
-    /// Why the last sweep stopped early.
-    hindrance: Option<Problem>,
-    waiters: Vec<Waiter>,
-    /// Ports that the inherited snapshot has no way to any more. It may only lack a cable.
-    missing: Vec<Gid>,
-    published: Arc<Subnet>,
-    report: Arc<Report>,
-    is_report_stale: bool,
+    model: Model,
+    records: Records,
+    agenda: Agenda,
+    takeover: Takeover,
+    desk: Desk,
+    publisher: Publisher,
 }
 
 /// Returns only when the store says that the term is over. Dropping the future stops all writes.
-pub(crate) async fn run(term: SweeperParts) {
-    let (hub, election) = (term.hub.clone(), term.election.clone());
+pub(crate) async fn run(parts: SweeperParts) {
+    let (hub, election) = (parts.hub.clone(), parts.election.clone());
     let mut commands = hub.inbox.open();
-    let mut sweeper = Sweeper::new(term);
-    while sweeper.stage != Stage::Deposed {
-        sweeper.sweep().await;
-        let command = tokio::select! {
-            biased;
-            () = election.changed() => {
-                sweeper.read_everything("election");
-                None
+    let mut sweeper = Sweeper::new(parts);
+    while !sweeper.records.is_deposed() {
+        sweeper.sweep(|| !commands.is_empty()).await;
+        // All that wait are taken after each sweep, and stored together while the next one runs. So neither changes
+        // nor repairs can starve the other.
+        let mut batch = Vec::new();
+        if !sweeper.records.is_storing() {
+            batch.extend(sweeper.takeover.command());
+            if batch.is_empty() && commands.is_empty() {
+                sweeper.records.tidy(Instant::now());
             }
-            command = commands.recv() => command,
-            () = hub.inbox.triggered() => None,
-            () = sleep_until(sweeper.next_wake()) => None,
-        };
-        // Traffic that is failing goes before further changes.
-        let more = std::iter::from_fn(|| if hub.inbox.is_urgent() { None } else { commands.try_recv().ok() });
-        for command in command.into_iter().chain(more).take(COMMANDS_PER_SWEEP) {
-            sweeper.execute(command).await;
         }
+        let (wake, is_free) = (sweeper.next_wake(), !sweeper.records.is_storing());
+        if batch.is_empty() {
+            tokio::select! {
+                biased;
+                () = election.changed() => sweeper.agenda.read_everything(&mut sweeper.model, "election"),
+                stored = sweeper.records.stored() => sweeper.at_desk(|desk, office| desk.stored(office, stored)),
+                _ = commands.recv_many(&mut batch, Inbox::WAITING_COMMANDS), if is_free => {}
+                () = hub.inbox.triggered() => {}
+                () = sleep_until(wake) => {}
+            }
+        }
+        sweeper.take(batch);
     }
 }
 
 impl Sweeper {
-    fn new(term: SweeperParts) -> Self {
-        let SweeperParts { hub, transactor, policy, timing, .. } = term;
-        transactor.set_m_keys(policy.keys.m_key, &policy.keys.former_m_keys);
-        let inherited = term.inherited.unwrap_or_default();
-        let mut view = View { fabric: inherited.subnet.fabric().clone(), ..View::default() };
-        view.fabric.local = None;
-        let shunned = decide::links::shunned(&view.fabric, &policy).collect();
-        let trunks = inherited.report.routing.as_ref().map(|_| usable_trunks(&view.fabric, &shunned));
+    fn new(parts: SweeperParts) -> Self {
+        let SweeperParts { hub, transactor, administration, timing, stored, beginning, inherited, .. } =
+            parts;
+        let takeover = Takeover::new(beginning, &stored, inherited.as_deref());
+        let records = Records::new(parts.writer, stored);
+        takeover.give_keys(&transactor, records.policy());
+
+        let inherited = inherited.unwrap_or_default();
+        let mut model = Model { fabric: inherited.subnet.fabric().clone(), ..Model::default() };
+        model.fabric.local = None;
+        let avoid = routes::avoided(&model, records.policy());
+        model.routed = Routed {
+            recipe: Recipe::new(records.policy(), 0),
+            trunks: inherited.report.routing.as_ref().map(|_| routes::usable_trunks(&model.fabric, &avoid)),
+            summary: inherited.report.routing.clone(),
+            ..Routed::default()
+        };
+        let previews = Previews::new(hub.clone(), transactor.clone(), timing.compute);
         Self {
+            election: parts.election,
+            compute: timing.compute,
+            state: TermState::Starting,
             wire: Wire::new(transactor, Some(hub.clone())),
+            agenda: Agenda::new(timing, Instant::now()),
+            desk: Desk::new(hub.clone(), previews, &mut model),
+            publisher: Publisher::new(hub.clone(), administration, parts.serving, &inherited),
             hub,
-            writer: term.writer,
-            election: term.election,
-            administration: term.administration,
-            timing,
-            serving: term.serving,
-            stage: Stage::Starting,
-            policy: Arc::new(policy),
-            is_policy_in_doubt: false,
-            lids: Arc::new(term.lids),
-            unstored_lids: BTreeSet::new(),
-            adopts_live_lids: term.adopt_live_lids,
-            view,
-            managers: Vec::new(),
-            routed: Routed { trunks, summary: inherited.report.routing.clone(), ..Routed::default() },
-            groups: Groups { are_all_stale: true, ..Groups::default() },
-            tops: Tops::default(),
-            flaps: Flaps::default(),
-            stuck_trunks: BTreeSet::new(),
-            renewals: BTreeMap::new(),
-            schedule: Schedule::new(timing, Instant::now()),
-            obstacle_turn: 0,
-            causes: ["start of term"].into(),
-            needs_review: true,
-            is_dirty: true,
-            has_unread_tables: false,
-            leftovers: Leftovers::default(),
-            hindrance: None,
-            waiters: Vec::new(),
-            missing: Vec::new(),
-            published: inherited.subnet.clone(),
-            report: Arc::default(),
-            is_report_stale: true,
+            model,
+            records,
+            takeover,
         }
     }
 
+    fn take(&mut self, batch: Vec<Command>) {
+        if !batch.is_empty() {
+            self.at_desk(|desk, office| desk.take(office, batch));
+        }
+    }
+
+    fn at_desk<T>(&mut self, work: impl FnOnce(&mut Desk, &mut Office) -> T) -> T {
+        let Self { state, wire, model, records, agenda, takeover, desk, publisher, .. } = self;
+        work(desk, &mut Office { state: *state, wire, model, records, agenda, takeover, publisher })
+    }
+
     fn next_wake(&self) -> Instant {
-        let deadlines = self.waiters.iter().map(|waiter| waiter.deadline);
-        deadlines.chain(self.flaps.next_release()).fold(self.schedule.next(), Instant::min)
+        let others = [self.desk.deadline(), self.model.flaps.next_release(), self.records.next_attempt()];
+        others.into_iter().flatten().fold(self.agenda.next(), Instant::min)
     }
 }

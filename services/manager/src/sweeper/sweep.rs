@@ -1,254 +1,233 @@
-//! One sweep: passes of reading and writing, until nothing is left or nothing helps.
-
-use std::time::{Duration, SystemTime};
+//! One sweep: rounds of reading and writing, until nothing is left or nothing helps.
 
 use tokio::time::Instant;
 use weft_port::Failure;
-use weft_store::StoreError;
 
-use super::observe::{self, tables};
-use super::view::Recent;
-use super::wire::Halt;
-use super::{Stage, Sweeper};
+use super::desk::Desk;
+use super::pass::Pass;
+use super::schedule::Retry;
+use super::waiters::Tally;
+use super::{Sweeper, TermState};
 use crate::election::Verdict;
-use crate::values::events::EventKind;
-use crate::values::report::{Problem, ProblemKind, Sweep};
+use crate::model::{Recent, Routed, tables};
+use crate::plan::{Findings, MULTICAST_PASS, POINTING_PASS, Step, WHOLE_PASS, holds, trees};
+use crate::values::report::{Problem, ProblemKind};
+use crate::wire::{self, Halt};
 
-/// After this many, the rest waits for a retry, and operators get their turn.
-const PASSES: usize = 8;
-/// A closed gate, a store or the local link may be back at any moment, and asking costs next to nothing.
-const HALTED_RETRY: Duration = Duration::from_millis(400);
+/// After this many, the rest waits for a retry.
+const ROUNDS: usize = 8;
 
 impl Sweeper {
+    /// It ends early, after a whole round, if `is_awaited` says that commands wait.
     #[tracing::instrument(skip_all)]
-    pub(super) async fn sweep(&mut self) {
-        let start = Instant::now();
-        let (sent, writes, blocks) = (self.wire.transactor.sent(), self.wire.writes, self.routed.blocks);
-        let before = self.published.clone();
-        self.view.recent = Recent::default();
-        self.take_timers(start);
+    pub(super) async fn sweep(&mut self, is_awaited: impl Fn() -> bool) {
+        let (tally, shown) = (Tally::start(&self.wire), self.model.revisions.shown);
+        self.model.recent = Recent::default();
+        self.agenda.collect(&self.hub.inbox);
+        self.agenda.serve_timers(&mut self.model, self.state, Instant::now());
 
         let mut result = Ok(());
-        for _ in 0..PASSES {
-            result = self.pass().await;
-            let is_done = result.is_ok() && !self.view.has_needs() && !self.hub.inbox.is_urgent();
-            if is_done || !matches!(result, Ok(()) | Err(Halt::Changed)) {
+        for _ in 0..ROUNDS {
+            result = self.round().await;
+            let is_done = result.is_ok() && (!self.has_work() && !self.hub.inbox.is_urgent() || is_awaited());
+            if is_done || self.records.is_deposed() || !matches!(result, Ok(()) | Err(Halt::Changed)) {
                 break;
             }
         }
-        self.conclude(result);
-
-        let writes = self.wire.writes - writes;
-        let is_news =
-            writes > 0 || self.view.changes.any || !std::sync::Arc::ptr_eq(&before, &self.published);
-        let causes = std::mem::take(&mut self.causes);
-        // Joins come by the thousand, and would push everything else out of the event log.
-        let is_routine = causes.iter().all(|&cause| cause == "multicast change") && self.waiters.is_empty();
-        let sweep = (is_news && !is_routine || self.waiters.iter().any(|waiter| waiter.sweep.is_none()))
-            .then(|| Sweep {
-                number: self.report.last_sweep.as_ref().map_or(0, |last| last.number) + 1,
-                cause: Vec::from_iter(causes).join(", "),
-                ended: SystemTime::now(),
-                duration: start.elapsed(),
-                smps: self.wire.transactor.sent() - sent,
-                writes,
-                linear_blocks: self.routed.blocks - blocks,
-            });
-        self.publish_with(sweep.clone());
-        self.hub.progress.send_if_modified(|progress| progress.take().is_some());
-        if let Some(Sweep { cause, duration, smps, writes, .. }) = sweep.clone() {
-            let message = format!("sweep ({cause}) in {duration:.1?}; SMPs: {smps}, writes: {writes}");
-            self.hub.events.record(EventKind::Sweep { cause, duration, smps, writes }, message);
+        if matches!(result, Err(Halt::Isolated)) {
+            self.agenda.ask_every_switch(&mut self.model, "local link down");
         }
-        self.answer_waiters(sweep);
+        let reasons = [
+            (Retry::Halt, result.is_err()),
+            (Retry::Unfinished, self.has_work()),
+            (Retry::Failures, self.may_write() && !self.model.is_whole()),
+        ];
+        self.agenda.plan_retries(&self.model, reasons, Instant::now());
+
+        let causes = self.agenda.take_causes();
+        // Joins come by the thousand, and would push everything else out of the event log.
+        let is_routine = causes.iter().all(|&cause| cause == "multicast change");
+        let is_news = self.model.revisions.shown != shown && !is_routine;
+        let sweep = is_news.then(|| tally.end(&self.wire, &Vec::from_iter(causes).join(", ")));
+        let is_settled =
+            self.may_write() && reasons.iter().all(|(_, holds)| !holds) && !self.records.lacks_lids();
+        let others =
+            [hindrance(&result), self.records.problem(), self.takeover.problem(self.records.policy())];
+
+        let answers = self.at_desk(|desk, office| desk.ready_answers(office, result.is_ok()));
+        let sweep = answers.longest_sweep().or(sweep);
+        self.publisher.publish_if_read(&self.model, &self.records, self.state);
+        let others = others.into_iter().flatten().collect();
+        let number = self.publisher.report(&self.model, &self.records, others, is_settled, sweep);
+        self.hub.progress.send_if_modified(|progress| progress.take().is_some());
+        self.hub.inbox.swept();
+        answers.send(number);
+        self.at_desk(Desk::judge_unwritten);
     }
 
-    async fn pass(&mut self) -> Result<(), Halt> {
-        if self.view.fabric.local.is_none() {
+    fn may_write(&self) -> bool {
+        self.state == TermState::Leading && !self.records.policy().paused && !self.takeover.has_errand()
+    }
+
+    fn has_work(&self) -> bool {
+        self.model.has_needs() || self.may_write() && self.agenda.is_pass_due(&self.model)
+    }
+
+    async fn round(&mut self) -> Result<(), Halt> {
+        if self.model.fabric.local.is_none() {
             self.find_own_port().await?;
         }
-        if self.stage != Stage::Pointing {
-            self.take_triggers(Instant::now());
+        self.agenda.collect(&self.hub.inbox);
+        if self.state != TermState::Pointing {
+            self.agenda.serve_triggers(&mut self.model, self.publisher.subnet(), self.state, Instant::now());
         }
-        for port in std::mem::take(&mut self.view.stale) {
-            self.view.read_again(port);
-        }
-        let may_clear = self.may_clear();
-        let observed = observe::observe(&mut self.view, &mut self.wire, may_clear).await;
-        self.take_changes();
-        observed?;
-        if self.needs_review {
-            self.review().await?;
-        }
-        self.store_policy_if_in_doubt().await.map_err(Halt::Store)?;
-
-        if self.stage == Stage::Pointing {
-            return self.point_hosts_here().await;
-        }
-        self.has_unread_tables = false;
-        if self.is_dirty || !self.view.audited.is_empty() {
-            self.read_tables().await?;
-        }
-        if self.stage != Stage::Leading || self.policy.paused {
+        self.observe().await?;
+        self.takeover.restart(&mut self.records);
+        if self.takeover.is_waiting(self.records.policy()) {
             return Ok(());
         }
-        if self.is_dirty {
-            if !*self.serving.borrow() || self.published.policy != self.policy {
-                // Hosts that are told of a new SM, or of a new prefix, ask the SA at once.
-                self.publish();
-            }
-            self.reconcile(false).await?;
-            self.is_dirty =
-                self.leftovers.has_failed_write || self.has_unread_tables || self.view.changes.forwarding;
-            self.forget_adoption().await?;
-            self.publish();
-            self.announce_missing();
-            self.serving.send_if_modified(|serving| !std::mem::replace(serving, true));
-        } else {
-            self.write_multicast().await?;
-            self.is_dirty = self.groups.has_work() || self.has_unread_tables;
+        if self.agenda.is_review_due(&self.model) {
+            self.review().await?;
         }
+        if self.state == TermState::Pointing {
+            return self.point_hosts_here().await;
+        }
+
+        if self.agenda.is_pass_due(&self.model) || !self.model.audited.is_empty() {
+            self.read_tables().await?;
+        }
+        if self.state == TermState::Leading {
+            self.takeover.examine(&mut self.model, self.records.policy(), self.records.lids());
+            if !self.model.pending.holds.is_empty() {
+                self.records.note_restored(true);
+            }
+        }
+        if !self.may_write() {
+            return Ok(());
+        }
+        if self.agenda.is_pass_due(&self.model) {
+            self.write_everything().await?;
+        } else if trees::has_work(&self.model) {
+            self.pass(MULTICAST_PASS).await?;
+        }
+        self.desk.judge(&self.model, self.records.policy(), self.publisher.findings());
         Ok(())
-    }
-
-    fn may_clear(&self) -> bool {
-        matches!(self.stage, Stage::Leading | Stage::Pointing)
-            && !self.policy.paused
-            && !self.needs_first_review()
-    }
-
-    fn needs_first_review(&self) -> bool {
-        self.stage == Stage::Pointing && self.needs_review
     }
 
     async fn find_own_port(&mut self) -> Result<(), Halt> {
-        if observe::locate(&mut self.view, &self.wire.transactor).await? {
-            self.stage = Stage::Pointing;
-            self.view.changes.any = true;
-            self.publish();
+        if wire::locate(&mut self.model, &self.wire.transactor).await? {
+            self.state = TermState::Pointing;
+            self.publisher.publish(&self.model, &self.records, self.state);
         } else {
-            (self.published, self.routed) = Default::default();
+            self.model.routed = Routed { recipe: self.model.routed.recipe.clone(), ..Routed::default() };
+            self.publisher.forget_inheritance();
         }
         Ok(())
     }
 
-    pub(super) async fn read_tables(&mut self) -> Result<(), Halt> {
-        self.read_blocks(tables::wanted(&self.view, &self.policy)).await?;
-        self.view.audited.clear();
-        self.take_changes();
-        Ok(())
+    async fn observe(&mut self) -> Result<(), Halt> {
+        for port in std::mem::take(&mut self.model.stale) {
+            self.model.read_again(port);
+        }
+        let leads = self.state == TermState::Leading
+            || self.state == TermState::Pointing && self.agenda.has_reviewed();
+        let observed =
+            wire::observe(&mut self.model, &mut self.wire, leads && !self.records.policy().paused).await;
+        self.model.flaps.count(Instant::now());
+        observed.map(drop)
     }
 
-    fn take_changes(&mut self) {
-        let (changes, now) = (&mut self.view.changes, Instant::now());
-        self.is_dirty |= changes.any;
-        changes.settings = false;
-        self.needs_review |= std::mem::take(&mut changes.managers);
-        if std::mem::take(&mut changes.obstacles) {
-            self.schedule.start_afresh();
-        }
-        std::mem::take(&mut changes.downs).into_iter().for_each(|link| self.flaps.went_down(link, now));
+    async fn read_tables(&mut self) -> Result<(), Halt> {
+        let blocks = tables::wanted(&self.model, self.records.policy());
+        self.model.pending.begin_pass();
+        self.wire.read(&mut self.model, blocks).await?;
+        self.model.audited.clear();
+        Ok(())
     }
 
     /// Takes part in the SMInfo election, which decides whether anything is written.
     async fn review(&mut self) -> Result<(), Halt> {
-        let review = self.election.review(&self.view.fabric, &self.policy).await;
-        self.needs_review = false;
-        self.view.changes.any |= self
-            .managers
-            .iter()
-            .map(|it| it.with_activity_count(0))
-            .ne(review.managers.iter().map(|it| it.with_activity_count(0)));
-        self.managers = review.managers;
+        let review = self.election.review(&self.model.fabric, self.records.policy()).await;
+        self.agenda.note_review(&self.model);
+        self.publisher.show_managers(&mut self.model, review.managers);
+        let was = self.state;
         let Verdict::Lead { after_foreign_master } = review.verdict else {
-            if self.stage == Stage::Pointing {
-                self.read_everything("foreign master");
+            if was == TermState::Pointing {
+                self.agenda.read_everything(&mut self.model, "foreign master");
             }
-            self.stage = Stage::Deferring;
-            self.serving.send_if_modified(|serving| std::mem::replace(serving, false));
+            self.state = TermState::Deferring;
+            self.publisher.set_serving(false);
             return Ok(());
         };
-        let was = self.stage;
-        if was != Stage::Pointing || after_foreign_master {
-            self.stage = Stage::Leading;
+        let was_deferring = was == TermState::Deferring;
+        self.takeover.lead(&mut self.model, self.records.policy(), after_foreign_master, was_deferring);
+        let doubts_model = after_foreign_master
+            || was_deferring
+            || was == TermState::Pointing && self.takeover.is_cautious();
+        if was != TermState::Pointing || doubts_model {
+            self.state = TermState::Leading;
         }
-        if was == Stage::Starting && !self.adopts_live_lids {
-            // They were never out of sight: this SM has only just begun to look.
-            self.view.returned.clear();
-        }
-        if after_foreign_master || was == Stage::Deferring {
-            (self.adopts_live_lids, self.is_dirty, self.routed.trunks) = (true, true, None);
-            self.view.returned.extend(self.view.fabric.end_ports().filter_map(|(_, port)| port.guid));
-            let is_all_read = self.view.fabric.switches().all(|(id, _)| self.view.audited.contains(&id));
-            if was != Stage::Starting && !is_all_read {
-                self.read_everything("foreign master");
-                return Err(Halt::Changed);
-            }
+        let is_all_read = || self.model.fabric.switches().all(|(id, _)| self.model.audited.contains(&id));
+        if doubts_model && was != TermState::Starting && !is_all_read() {
+            self.agenda.read_everything(&mut self.model, "takeover");
+            return Err(Halt::Changed);
         }
         Ok(())
     }
 
     /// The quick half of a takeover: one Get and one Set for each port. The read-back follows.
     async fn point_hosts_here(&mut self) -> Result<(), Halt> {
-        if !self.policy.paused {
-            let ports = self.view.fabric.end_ports().map(|(id, _)| id);
-            for port in ports.filter(|port| !self.view.recent.fresh.contains(port)).collect::<Vec<_>>() {
-                let need = self.view.need(port);
+        if !self.records.policy().paused {
+            let ports = self.model.fabric.end_ports().map(|(id, _)| id);
+            for port in ports.filter(|port| !self.model.recent.fresh.contains(port)).collect::<Vec<_>>() {
+                let need = self.model.need(port);
                 (need.check, need.address) = (true, true);
             }
-            observe::observe(&mut self.view, &mut self.wire, true).await?;
-            self.take_changes();
+            self.observe().await?;
             self.read_tables().await?;
-            self.reconcile(true).await?;
-            self.publish();
-            self.serving.send_replace(true);
+            self.pass(POINTING_PASS).await?;
+            self.publisher.publish(&self.model, &self.records, self.state);
+            self.publisher.set_serving(true);
         }
-        self.stage = Stage::Leading;
-        self.read_everything("takeover");
+        self.state = TermState::Leading;
+        self.agenda.read_everything(&mut self.model, "takeover");
         Ok(())
     }
 
-    async fn forget_adoption(&mut self) -> Result<(), Halt> {
-        if self.adopts_live_lids {
-            self.writer.put_adopt_live_lids(false).await.map_err(Halt::Store)?;
-            self.adopts_live_lids = false;
+    async fn write_everything(&mut self) -> Result<(), Halt> {
+        self.publisher.begin_pass(&self.model, &self.records, self.state);
+        holds::review(&mut self.model, self.records.policy(), self.records.lids());
+        let findings = self.pass(WHOLE_PASS).await?;
+        self.model.pending.end_pass();
+        self.agenda.note_pass(&self.model);
+        self.publisher.end_pass(&self.model, &self.records, findings);
+
+        if !self.records.lacks_lids() {
+            self.takeover.note_lids_stored();
+            self.records.note_restored(!self.model.pending.holds.is_empty());
         }
+        if self.model.pending.unmet().all(|(.., unmet)| unmet.cause.is_none()) {
+            self.records.note_written();
+        }
+        self.model.doubt_unproven_cables();
         Ok(())
     }
 
-    /// Notes why the sweep stopped, and when to try again.
-    fn conclude(&mut self, result: Result<(), Halt>) {
-        let now = Instant::now();
-        let problem = |kind, message| Some(Problem { kind, port: None, message });
-        self.hindrance = match &result {
-            Err(Halt::Store(StoreError::Deposed)) => {
-                self.stage = Stage::Deposed;
-                None
-            }
-            Err(Halt::Store(error)) => {
-                problem(ProblemKind::StoreUnavailable, format!("nothing is written: {error}"))
-            }
-            Err(Halt::Isolated) => {
-                self.ask_every_switch("local link down");
-                problem(
-                    ProblemKind::LocalPortDown,
-                    "the subnet manager's own link is down; check its cable".into(),
-                )
-            }
-            Err(Halt::Port(Failure::Silent | Failure::Refused(_))) => problem(
-                ProblemKind::LocalPortDown,
-                "the local adapter does not answer; check its driver".into(),
-            ),
-            Ok(()) | Err(Halt::Changed | Halt::Port(Failure::Fenced | Failure::PortLost)) => None,
-        };
-        self.is_dirty |= result.is_err();
-        let could_write = self.stage == Stage::Leading && !self.policy.paused;
-        if result.is_err() || self.view.has_needs() {
-            self.schedule.retry_later(now, result.is_err().then_some(HALTED_RETRY));
-        } else if self.is_dirty && could_write || !self.view.obstacles.is_empty() {
-            self.schedule.retry_later(now, None);
-        } else {
-            self.schedule.start_afresh();
-        }
+    async fn pass(&mut self, steps: &[Step]) -> Result<Findings, Halt> {
+        let Self { wire, model, records, publisher, .. } = self;
+        let (compute, state, adopts_live_lids) = (self.compute, self.state, self.takeover.adopts_live_lids());
+        Pass { wire, model, records, publisher, compute, state, adopts_live_lids }.run(steps).await
     }
+}
+
+/// Why a sweep stopped early, if an operator can do something about it.
+fn hindrance(result: &Result<(), Halt>) -> Option<Problem> {
+    let message = match result {
+        Err(Halt::Isolated) => "the subnet manager's own link is down; check its cable",
+        Err(Halt::Port(Failure::Silent | Failure::Refused(_))) => {
+            "the local adapter does not answer; check its driver"
+        }
+        Ok(()) | Err(Halt::Changed | Halt::Port(Failure::Fenced | Failure::PortLost)) => return None,
+    };
+    Some(Problem::general(ProblemKind::LocalPortDown, message))
 }

@@ -1,8 +1,9 @@
 //! What operators ask of the master, and what they are told.
 
 use tokio::sync::oneshot;
+use weft_fabric::policy::{Given, Selector};
 use weft_fabric::{Policy, PortKey, Subnet};
-use weft_mad::PortGuid;
+use weft_mad::{PKey, PortGuid};
 
 use super::report::{Preview, Sweep};
 
@@ -12,12 +13,30 @@ pub struct ChangeOptions {
     pub caller: String,
     /// For the event stream, such as "drain leaf-3 port 7".
     pub summary: String,
+    pub subject: Subject,
     /// Only make the plan.
     pub dry_run: bool,
-    /// Go ahead though hosts would be cut off.
+    /// Go ahead though running hosts would be cut off, renumbered or reset.
     pub force: bool,
     /// Return once the fabric shows the change, and not once it is stored.
     pub wait: bool,
+}
+
+/// The ports that must show a change, for it to count as applied.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Subject {
+    /// Every port that the change has something written to.
+    #[default]
+    Subnet,
+    /// Both ends of the link at a port or, for port 0, a switch, and the routes that lead there.
+    Link(PortKey),
+    /// The ports that `members` cover or, where there are none, every port whose keys change.
+    Partition {
+        key: PKey,
+        members: Vec<Selector>,
+    },
+    Lid(PortGuid),
+    Nothing,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -26,9 +45,10 @@ pub struct Outcome {
     pub changed: bool,
     /// Made for a dry run; otherwise only `cut_off` and `links_reset` are filled in.
     pub plan: Preview,
-    /// With `wait`: whether the fabric shows the change. It does not while paused, if a port refused it, or if
-    /// a link did not come back within 30 s. The change is stored all the same.
+    /// With `wait`: whether the ports that the change concerns show it. It is stored all the same.
     pub applied: bool,
+    /// With `wait`: why it is not applied. Each names a port and what it lacks, or what stops all writes.
+    pub unmet: Vec<String>,
     /// With `wait`: the sweep that applied it.
     pub sweep: Option<Sweep>,
 }
@@ -55,7 +75,7 @@ pub enum OperationError {
     Busy,
 }
 
-fn name_some(hosts: &[String]) -> String {
+pub(crate) fn name_some(hosts: &[String]) -> String {
     match hosts.split_at_checked(10) {
         Some((named, rest @ [_, ..])) => format!("{} and {} more", named.join(", "), rest.len()),
         _ => hosts.join(", "),
@@ -66,8 +86,14 @@ pub(crate) type Edit = Box<dyn FnOnce(&mut Policy, &Subnet) -> Result<(), Operat
 pub(crate) type Reply = oneshot::Sender<Result<Outcome, OperationError>>;
 
 pub(crate) enum Operation {
-    Sweep { full: bool },
+    Sweep {
+        full: bool,
+    },
     Edit(Edit),
+    /// An edit that follows this worker's own files and flags, which are then remembered as they were.
+    Configure(Edit, Given),
+    Resume,
+    Accept,
     Reset(PortKey),
     Release(PortGuid),
     Reroute,

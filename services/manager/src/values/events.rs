@@ -49,6 +49,8 @@ pub enum EventKind {
         port: Option<PortKey>,
         resolved: bool,
     },
+    /// So much happened at once that events were left out.
+    Omitted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 
 mod commands;
 pub mod events;
+mod losses;
 mod problems;
 pub mod report;
 mod status;
@@ -11,8 +12,8 @@ use std::sync::Arc;
 
 use weft_fabric::{LidMap, Subnet};
 
-pub use self::commands::{ChangeOptions, OperationError, Outcome};
-pub(crate) use self::commands::{Command, Operation, Reply};
+pub use self::commands::{ChangeOptions, OperationError, Outcome, Subject};
+pub(crate) use self::commands::{Command, Operation, Reply, name_some};
 pub use self::problems::ProblemList;
 use self::report::Report;
 pub use self::status::{Concern, Handover, Leader, Member, Role, Status, Successor};

@@ -5,15 +5,20 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use weft_fabric::PortKey;
 
+pub use super::losses::Losses;
 pub use super::problems::{Problem, ProblemKind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Report {
     pub counts: Counts,
     /// Of the tables that were last verified.
     pub routing: Option<weft_routing::Summary>,
     /// What is wrong now, sorted. Each is logged once when it appears, and once when it goes.
     pub problems: Vec<Problem>,
+    /// What is wrong, and an operator has accepted.
+    pub accepted: Vec<Problem>,
+    pub losses: Losses,
     /// The last sweep that was asked for, or that found or wrote something.
     pub last_sweep: Option<Sweep>,
     /// Whether the last sweep left nothing to write.
@@ -63,9 +68,13 @@ pub struct Progress {
 pub struct Preview {
     /// Ports that hold a LID and would get another.
     pub lids_changed: usize,
+    /// Sets of PortInfo and of QoS tables.
     pub port_writes: usize,
+    /// Sets of SwitchInfo.
+    pub switch_writes: usize,
     pub pkey_blocks: usize,
     pub linear_blocks: usize,
+    pub multicast_blocks: usize,
     /// Links that would go down for a moment.
     pub links_reset: usize,
     /// The hosts that would lose their way to the SM, described.

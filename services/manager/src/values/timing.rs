@@ -1,5 +1,6 @@
 //! When the sweeper looks by itself, and where it computes.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use futures::future::{Either, ready};
@@ -32,6 +33,20 @@ pub enum Compute {
 }
 
 impl Compute {
+    /// Like `run`, on threads of its own: a repair must not queue behind a dry run for the shared ones.
+    pub(crate) fn run_aside<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = T> + Send + 'static {
+        static POOL: LazyLock<rayon::ThreadPool> = LazyLock::new(|| {
+            let threads = rayon::current_num_threads().div_ceil(2);
+            let builder =
+                rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "weft-preview".into());
+            builder.build().expect("room for a few threads")
+        });
+        self.run(move || if self == Self::Inline { work() } else { POOL.install(work) })
+    }
+
     /// The work starts at once, not when the result is awaited.
     pub(crate) fn run<T: Send + 'static, Work: FnOnce() -> T + Send + 'static>(
         self,

@@ -83,12 +83,15 @@ impl Manager {
         };
         let hub = Arc::new(Hub::default());
         let board = Arc::new(StatusBoard::new(&config.name, hub.clone()));
+        let administration = Administration::new(hub.clone(), config.timing.compute);
         let worker = Arc::new(Worker {
-            administration: Administration::new(hub.clone(), config.timing.compute),
+            administration: administration.clone(),
             store: Arc::new(CheckedStore::new(parts.store, board.clone())),
             policies: Arc::new(Policies::new(config.policy.clone(), board.clone())),
             masters: Arc::default(),
-            replica: Replica::new(hub.clone(), board.clone(), parts.peers.clone()),
+            replica: Replica::new(hub.clone(), board.clone(), parts.peers.clone(), move || {
+                administration.registry()
+            }),
             attendance: Mutex::default(),
             leaks: Arc::default(),
             has_led: AtomicBool::new(false),

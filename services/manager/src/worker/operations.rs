@@ -3,13 +3,18 @@
 use std::sync::Arc;
 
 use tokio::sync::{oneshot, watch};
+use weft_fabric::policy::Given;
 use weft_fabric::{Policy, PortKey, Subnet};
 use weft_mad::PortGuid;
 
 use super::Manager;
 use crate::hub::{EventLog, TrapCount};
-use crate::values::report::{Preview, Progress, Sweep};
-use crate::values::{ChangeOptions, Command, Operation, OperationError, Outcome, ProblemList, Snapshot};
+use crate::values::report::{Preview, Problem, Progress, Sweep};
+use crate::values::{
+    ChangeOptions, Command, Operation, OperationError, Outcome, ProblemList, Role, Snapshot, Subject,
+};
+
+const NAMED_GROUPS: usize = 20;
 
 impl Manager {
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -24,6 +29,12 @@ impl Manager {
     /// What is wrong with the fabric, as its master last said, and with this worker.
     pub fn problems(&self) -> ProblemList {
         self.hub.problems()
+    }
+
+    /// Whether the last sweep left nothing to write, and no repair has been called for since.
+    pub fn is_settled(&self) -> bool {
+        let is_repairing = self.hub.inbox.is_repairing() && self.status().role == Role::Master;
+        !is_repairing && self.snapshot().report.settled
     }
 
     pub fn events(&self) -> &EventLog {
@@ -59,9 +70,41 @@ impl Manager {
         self.submit(change, Operation::Edit(Box::new(edit))).await
     }
 
+    /// Replaces what this worker's files and flags say and, on the master, takes it into the policy.
+    pub async fn reload_policy(&self, change: ChangeOptions, own: Policy) -> Result<Outcome, OperationError> {
+        self.set_own_policy(own.clone());
+        let given = Given::of(&own);
+        let edit = move |policy: &mut Policy, _: &Subnet| {
+            *policy = policy.configured_like(&own);
+            Ok(())
+        };
+        self.submit(change, Operation::Configure(Box::new(edit), given)).await
+    }
+
+    /// Stops all writes to the fabric, under this master and any later one.
+    pub async fn pause(&self, change: ChangeOptions) -> Result<Outcome, OperationError> {
+        let edit = |policy: &mut Policy, _: &Subnet| {
+            policy.paused = true;
+            Ok(())
+        };
+        self.change_policy(ChangeOptions { subject: Subject::Nothing, ..change }, edit).await
+    }
+
+    /// Allows writes again. With `force`, that includes the running ports that are held after a restore.
+    pub async fn resume(&self, change: ChangeOptions) -> Result<Outcome, OperationError> {
+        self.submit(change, Operation::Resume).await
+    }
+
+    /// Takes the problems that may be meant, such as a switch that has gone, off the list. Returns them.
+    pub async fn accept_problems(&self, caller: String) -> Result<Vec<Problem>, OperationError> {
+        let change =
+            ChangeOptions { caller, summary: "accept the present problems".into(), ..Default::default() };
+        Ok(self.submit(change, Operation::Accept).await?.plan.problems)
+    }
+
     /// Takes a link down and lets it train again.
     pub async fn reset_port(&self, change: ChangeOptions, port: PortKey) -> Result<Outcome, OperationError> {
-        self.submit(change, Operation::Reset(port)).await
+        self.submit(ChangeOptions { subject: Subject::Link(port), ..change }, Operation::Reset(port)).await
     }
 
     /// Unpins a port's LID and, if the port is absent, frees it for others.
@@ -70,12 +113,18 @@ impl Manager {
         change: ChangeOptions,
         port: PortGuid,
     ) -> Result<Outcome, OperationError> {
-        self.submit(change, Operation::Release(port)).await
+        self.submit(ChangeOptions { subject: Subject::Lid(port), ..change }, Operation::Release(port)).await
     }
 
     /// Routes from scratch. The plan counts the blocks, in a real run too.
     pub async fn reroute(&self, change: ChangeOptions) -> Result<Outcome, OperationError> {
-        self.submit(change, Operation::Reroute).await
+        let is_counted = change.dry_run || change.wait;
+        let mut outcome = self.submit(change, Operation::Reroute).await?;
+        if let Some(sweep) = &outcome.sweep {
+            outcome.plan.linear_blocks = sweep.linear_blocks as usize;
+        }
+        outcome.changed &= !is_counted || outcome.plan.linear_blocks > 0;
+        Ok(outcome)
     }
 
     /// Reads the whole fabric and says what would be written. Beside a foreign master, that is what a takeover
@@ -87,7 +136,20 @@ impl Manager {
 
     async fn submit(&self, change: ChangeOptions, operation: Operation) -> Result<Outcome, OperationError> {
         let (reply, answer) = oneshot::channel();
+        let makes_groups = matches!(operation, Operation::Edit(_) | Operation::Configure(..));
+        let (subject, before) = (change.subject.clone(), self.worker.administration.unmade_groups());
         self.hub.inbox.submit(Command { change, operation, reply })?;
-        answer.await.unwrap_or(Err(OperationError::NotMaster))
+        let mut outcome = answer.await.unwrap_or(Err(OperationError::NotMaster))?;
+        // The SA makes a partition's groups, and a host has no IPoIB without them.
+        if outcome.applied && makes_groups && matches!(subject, Subject::Subnet | Subject::Partition { .. }) {
+            let mut unmade = self.worker.administration.unmade_groups_once_current().await;
+            unmade.retain(|group| match subject {
+                Subject::Partition { key, .. } => group.partition == key,
+                _ => !outcome.changed || !before.contains(group),
+            });
+            outcome.unmet = unmade.into_iter().take(NAMED_GROUPS).map(|group| group.message).collect();
+            outcome.applied = outcome.unmet.is_empty();
+        }
+        Ok(outcome)
     }
 }

@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 use weft_port::Epoch;
-use weft_store::{Lease, Master, Writer};
+use weft_store::{Lease, Master, Stored, Writer};
 
 use super::Worker;
 use super::open_port::OpenPort;
@@ -16,7 +16,7 @@ use crate::cluster::records::Term;
 use crate::cluster::{DEPOSED, Link, Prepared, Reason, Roster, StatusBoard, Takeover};
 use crate::election::{Election, Standing};
 use crate::hub::Hub;
-use crate::sweeper::{self, SweeperParts};
+use crate::sweeper::{self, Beginning, SweeperParts};
 use crate::values::{Concern, Role};
 
 pub(super) async fn run(
@@ -56,11 +56,14 @@ pub(super) async fn run(
         Err(reason) => return reason,
     };
     worker.has_led.store(true, Ordering::Relaxed);
+    let Prepared { stored, is_new_subnet, has_held_port } = prepared;
+    let is_restart = is_first && store.is_exclusive();
+    let beginning = Beginning { own: policies.own(), is_restart, is_new_subnet, has_held_port };
 
     let (deadline, serving) = (watch::Sender::new(None), watch::Sender::new(false));
     let lead = async {
         let _ = deadline.subscribe().wait_for(Option::is_some).await;
-        lead(worker, link, writer.clone(), prepared, serving.clone()).await;
+        lead(worker, link, writer.clone(), (stored, beginning), serving.clone()).await;
     };
     let successor = tokio::select! {
         biased;
@@ -91,14 +94,13 @@ async fn lead(
     worker: &Worker,
     link: &Link,
     writer: Writer,
-    prepared: Prepared,
+    (stored, beginning): (Stored, Beginning),
     serving: watch::Sender<bool>,
 ) {
     let Worker { config, hub, administration, replica, .. } = worker;
-    let (Prepared { policy, stored, has_held_port }, epoch) = (prepared, writer.epoch());
-    let own = link.identity().guid;
+    let (own, epoch) = (link.identity().guid, writer.epoch());
     let inherited = replica.inheritance().filter(|snapshot| snapshot.subnet.port_by_guid(own).is_some());
-    administration.load(stored.registry);
+    administration.load(stored.registry.clone());
     let registrar = administration.clone().run(link.transactor().clone(), writer.clone());
     let registrar = AbortOnDropHandle::new(tokio::spawn(registrar));
     let sweeper = AbortOnDropHandle::new(tokio::spawn(sweeper::run(SweeperParts {
@@ -108,10 +110,8 @@ async fn lead(
         election: link.election().clone(),
         administration: administration.clone(),
         timing: config.timing,
-        policy,
-        lids: stored.lids,
-        adopt_live_lids: stored.adopt_live_lids,
-        has_held_port,
+        stored,
+        beginning,
         inherited,
         serving,
     })));

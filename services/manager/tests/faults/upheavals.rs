@@ -66,7 +66,7 @@ async fn stop_workers(world: &World, random: &mut Random) {
 async fn restore(world: &World, state: &Stored) {
     for _ in 0..300 {
         match backup::restore(Arc::new(world.store.client()), state, true).await {
-            Ok(()) => return,
+            Ok(_) => return,
             Err(_) => sleep(Duration::from_secs(1)).await,
         }
     }

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tokio::time::sleep;
+use weft_fabric::policy::Partitions;
 use weft_fabric::{Fabric, LidRange, Policy, PortId, PortKey, topology};
 use weft_mad::PortGuid;
 use weft_manager::report::{Problem, ProblemKind};
-use weft_manager::{ChangeOptions, Config, OperationError, Outcome};
+use weft_manager::{ChangeOptions, Config, OperationError, Outcome, Subject};
 use weft_sim::{Counts, Options, Refusal, Simulator};
 
 use super::{Cluster, config};
@@ -110,6 +111,25 @@ impl Cluster {
             .collect()
     }
 
+    /// The kinds of the master's open problems.
+    pub fn problem_kinds(&self) -> Vec<ProblemKind> {
+        self.master().problems().open.iter().map(|problem| problem.kind).collect()
+    }
+
+    /// In the order of their indexes.
+    pub fn pkeys(&self, host: &str) -> Vec<u16> {
+        self.sim.fabric().port(self.sim.port(host)).held_pkeys().map(|key| key.0).collect()
+    }
+
+    /// Drains the link at `port` or, for port 0, its switch.
+    pub async fn drain(&self, port: PortId, is_drained: bool) -> Outcome {
+        let key = self.key(port);
+        let change = ChangeOptions { subject: Subject::Link(key), ..waiting() };
+        self.edit(change, move |policy| policy.ports.entry(key).or_default().drained = is_drained)
+            .await
+            .unwrap()
+    }
+
     pub fn key(&self, port: PortId) -> PortKey {
         self.sim.layout().key(port)
     }
@@ -155,4 +175,13 @@ pub fn cables(fabric: &Fabric) -> BTreeSet<(PortKey, PortKey)> {
 
 pub fn lids(fabric: &Fabric) -> BTreeMap<PortGuid, LidRange> {
     fabric.end_ports().filter_map(|(_, port)| port.guid.zip(port.lids())).collect()
+}
+
+pub fn forced() -> ChangeOptions {
+    ChangeOptions { force: true, ..waiting() }
+}
+
+/// The partitions of a file with this text.
+pub fn partitions(text: &str) -> Partitions {
+    weft_fabric::opensm::partitions::parse(text).unwrap().into()
 }

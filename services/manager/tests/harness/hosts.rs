@@ -12,6 +12,12 @@ impl Cluster {
         Gid::new(SubnetPrefix::LINK_LOCAL, self.guid(host))
     }
 
+    /// IPoIB on `host`, in the broadcast group of the partition with the full key `key`. It joins again when told to.
+    pub fn member(&self, host: &str, key: u16) -> weft_sim::Member {
+        let mgid = Gid(BROADCAST.0 & !(0xFFFF << 80) | u128::from(key) << 80);
+        self.sim.member(self.sim.port(host), mgid, PKey(key))
+    }
+
     /// Whether the SA tells `host` its path to host-1.
     pub async fn resolves(&self, host: &str) -> bool {
         let path = PathRecord::default().with_sgid(self.gid(host)).with_dgid(self.gid("host-1"));

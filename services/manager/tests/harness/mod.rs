@@ -24,7 +24,7 @@ use weft_port::{Agent, Clock, Delivery, ExclusivePort, PortEvent, PortSource};
 use weft_sim::{Options, SimulatedAdapter, Simulator};
 use weft_store::MemoryStore;
 
-pub use self::alone::{MOMENT, ROUND, WORKER, cables, lids, waiting};
+pub use self::alone::{MOMENT, ROUND, WORKER, cables, forced, lids, partitions, waiting};
 pub use self::gates::ONE_WRITER;
 use self::gates::{Gates, WatchedSource};
 pub use self::hosts::BROADCAST;

@@ -7,4 +7,5 @@ mod administration;
 mod availability;
 mod checkers;
 mod configured;
+mod imports;
 mod sweeper;

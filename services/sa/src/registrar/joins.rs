@@ -27,7 +27,7 @@ const TO_CREATE: [Field; 5] = [
 impl Registrar {
     pub(super) fn join(&mut self, request: &Request, requester: Requester<'_>) -> Result<Granted, Status> {
         let asked = request.query::<MemberRecord>()?;
-        let (port, mgid) = (Some(requester.port.guid), asked.record.mgid());
+        let (port, mgid) = (requester.port.guid, asked.record.mgid());
         let (group, member) = self.plan_join(&asked, requester).map_err(|reason| {
             let status = reason.status();
             // Senders look for groups that nobody listens to all day long.

@@ -13,13 +13,13 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weft_mad::{AttributeId, Lid, Method, PortGuid, Status};
+use weft_mad::{AttributeId, Gid, Lid, Method, PKey, PortGuid, Status};
 
 use self::ledger::Ledger;
 pub use self::reports::Report;
 use crate::directory::Keys;
 use crate::request::Requester;
-use crate::{Change, Directory, RecordKey, Refusal, Registry, Request};
+use crate::{Change, Directory, Reason, RecordKey, Refusal, Registry, Request};
 
 /// Owns the registry for one term.
 ///
@@ -38,10 +38,10 @@ pub struct Registrar {
     /// Each port's last request, if doing it twice would not be the same as doing it once.
     done: BTreeMap<PortGuid, Done>,
     /// The refusals that were reported already, by port.
-    refused: BTreeMap<Option<PortGuid>, Vec<Refusal>>,
+    refused: BTreeMap<PortGuid, Vec<Refusal>>,
     last_chosen_mgid: u32,
-    /// Whether a group of the policy is waiting for an MLID.
-    lacks_mlids: bool,
+    /// The groups of the policy that wait for an MLID, each with its partition.
+    unmade: BTreeMap<Gid, (PKey, Reason)>,
     effects: Effects,
 }
 
@@ -87,7 +87,7 @@ impl Registrar {
             done: BTreeMap::new(),
             refused: BTreeMap::new(),
             last_chosen_mgid: 0,
-            lacks_mlids: false,
+            unmade: BTreeMap::new(),
             effects: Effects::default(),
         };
         stored.services().for_each(|service| registrar.start_lease(service));

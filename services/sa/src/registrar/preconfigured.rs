@@ -8,7 +8,7 @@ use weft_mad::{Gid, Lid, PKey};
 use super::Registrar;
 use crate::group::Mgid;
 use crate::wish::rates_from;
-use crate::{Group, Record, Refusal};
+use crate::{Group, Reason, Record};
 
 impl Registrar {
     /// Makes the groups of `policy`. Given the `former` one, it looks only at the partitions that differ.
@@ -17,21 +17,31 @@ impl Registrar {
             Some((former, keys)) => {
                 let held = groups_of(former, keys.iter().copied()).iter().map(|group| group.mgid).collect();
                 self.replace_groups(held, groups_of(policy, keys.into_iter()));
-                if self.lacks_mlids && self.free_mlid().is_ok() {
-                    self.preconfigure(None, policy);
-                }
+                self.make_unmade_groups(policy);
             }
             None => {
-                self.lacks_mlids = false;
+                self.unmade.clear();
                 let held = self.registry().groups().map(|group| group.mgid).collect();
                 self.replace_groups(held, groups_of(policy, policy.partition_keys()));
             }
         }
     }
 
+    /// The policy's groups that could not be made, each with its partition and the reason.
+    pub fn unmade_groups(&self) -> impl Iterator<Item = (Gid, PKey, &Reason)> {
+        self.unmade.iter().map(|(&mgid, (partition, reason))| (mgid, *partition, reason))
+    }
+
+    pub(super) fn make_unmade_groups(&mut self, policy: &Policy) {
+        if !self.unmade.is_empty() && self.free_mlid().is_ok() {
+            self.preconfigure(None, policy);
+        }
+    }
+
     /// A group that the policy no longer names lasts as long as it has a full member.
     fn replace_groups(&mut self, held: BTreeSet<Gid>, wanted: Vec<Group>) {
         let names: BTreeSet<Gid> = wanted.iter().map(|group| group.mgid).collect();
+        self.unmade.retain(|mgid, _| !held.contains(mgid));
         for &mgid in held.difference(&names) {
             let Some(&group) = self.registry().group(mgid).filter(|group| group.creator.is_none()) else {
                 continue;
@@ -46,10 +56,7 @@ impl Registrar {
             let held = self.registry().group(group.mgid).map(|held| held.mlid);
             match held.map_or_else(|| self.choose_mlid(group.mgid), Ok) {
                 Ok(mlid) => self.ledger.put(Record::Group(Group { mlid, ..group })),
-                Err(reason) => {
-                    self.lacks_mlids = true;
-                    self.report_once(Refusal { port: None, mgid: group.mgid, reason });
-                }
+                Err(reason) => drop(self.unmade.insert(group.mgid, (group.pkey.base(), reason))),
             }
         }
     }

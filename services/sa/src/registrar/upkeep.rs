@@ -43,6 +43,7 @@ impl Registrar {
         let is_new_second = now.as_secs() != replace(&mut self.now, now).as_secs();
         self.expire_services();
         if is_new_second {
+            self.make_unmade_groups(&self.directory.subnet().policy.clone());
             self.done.retain(|_, done| now < done.at + LONGEST_RESEND);
             let gone = self.absent.extract_if(.., |_, absence| now >= absence.since + LONGEST_ABSENCE);
             let gone: Vec<PortGuid> = gone.map(|(port, _)| port).collect();
@@ -75,7 +76,7 @@ impl Registrar {
         let numbers: Vec<u16> = self.registry().subscriptions_of(port).map(|held| held.number).collect();
         numbers.into_iter().for_each(|number| self.ledger.remove(RecordKey::Subscription(port, number)));
         self.done.remove(&port);
-        self.refused.remove(&Some(port));
+        self.refused.remove(&port);
     }
 
     fn expel(&mut self, mgid: Gid, port: PortGuid) {

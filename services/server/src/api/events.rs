@@ -86,6 +86,7 @@ fn show(event: &events::Event) -> Event {
             port: name(port),
             resolved,
         }),
+        EventKind::Omitted => Detail::Omission(OmissionEvent {}),
     };
     Event {
         sequence: event.sequence,

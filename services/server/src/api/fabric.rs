@@ -9,7 +9,7 @@ use weft_fabric::model::TraceError;
 use weft_fabric::topology::export;
 use weft_fabric::{PortKey, Subnet};
 use weft_mad::PortNumber;
-use weft_manager::{ChangeOptions, OperationError};
+use weft_manager::{ChangeOptions, OperationError, Subject};
 
 use super::error::{failed, invalid};
 use super::page::Page;
@@ -95,17 +95,18 @@ impl FabricService for Service {
         }
         let wishes: Vec<_> = updates.iter().map(Update::describe).collect();
         let summary = format!("set {}: {}", describe(&subnet, key), wishes.join(", "));
-        let change =
-            ChangeOptions { summary, dry_run: request.validate_only, force: request.force, ..change };
-        let (change, wanted) = self
-            .change_policy_and_get(change, move |policy| {
-                let mut settings = policy.ports.remove(&key).unwrap_or_default();
-                updates.into_iter().for_each(|update| update.apply(&mut settings));
-                let shown = settings::show(&settings);
-                policy.ports.extend((settings != Default::default()).then_some((key, settings)));
-                Ok(shown)
-            })
-            .await?;
+        let (subject, fabric) = (Subject::Link(key), subnet.fabric());
+        let change = ChangeOptions {
+            summary,
+            subject,
+            dry_run: request.validate_only,
+            force: request.force,
+            ..change
+        };
+        let peer = fabric.find_port(key).and_then(|port| fabric.port(port).peer).map(|peer| fabric.key(peer));
+        let edit =
+            move |policy: &mut _| Ok(settings::show(&settings::update_link(policy, key, peer, &updates)));
+        let (change, wanted) = self.change_policy_and_get(change, edit).await?;
         let mut port = show::port(&self.subnet(), key);
         if request.validate_only {
             port.settings = Some(wanted);

@@ -4,8 +4,8 @@ use tonic::{Request, Status};
 use weft_api::v1::lid_service_server::LidService;
 use weft_api::v1::*;
 use weft_fabric::{LidRange, opensm};
-use weft_mad::{Lid, PortGuid, PortState};
-use weft_manager::{ChangeOptions, OperationError, Snapshot};
+use weft_mad::{Lid, PortGuid};
+use weft_manager::{ChangeOptions, OperationError, Snapshot, Subject};
 
 use super::error::{failed, invalid};
 use super::page::Page;
@@ -73,23 +73,15 @@ impl LidService for Service {
             lid => (lid.try_into().ok().map(Lid).filter(|lid| lid.is_unicast()))
                 .ok_or_else(|| invalid("lid", format_args!("{lid} is not a unicast LID; use 1 to 49151")))?,
         };
-        let subnet = &snapshot.subnet;
-        let fabric = subnet.fabric();
-        // The port itself moves, and so does whichever holds the LID now.
-        let moved = [subnet.port_by_guid(guid), subnet.port_by_lid(lid)].into_iter().flatten();
-        let active = moved
-            .filter(|_| held != Some(lid))
-            .find(|&port| fabric.port(port).state() == Some(PortState::ACTIVE));
-        if let Some(port) = active.filter(|_| !request.force && !request.validate_only) {
-            return Err(failed(OperationError::Refused(format!(
-                "{} is active under LID {}, and renumbering it breaks its connections; force it if that is meant",
-                fabric.describe(port),
-                subnet.lid(port).unwrap_or(Lid::NONE)
-            ))));
-        }
         let summary = format!("pin {guid} to LID {lid}");
-        let change =
-            ChangeOptions { summary, dry_run: request.validate_only, force: request.force, ..change };
+        let subject = Subject::Lid(guid);
+        let change = ChangeOptions {
+            summary,
+            subject,
+            dry_run: request.validate_only,
+            force: request.force,
+            ..change
+        };
         let pin = move |policy: &mut weft_fabric::Policy| {
             policy.pinned_lids.insert(guid, lid);
             Ok(())

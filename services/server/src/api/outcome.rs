@@ -12,6 +12,7 @@ pub fn change(summary: String, outcome: Outcome) -> v1::Change {
         summary,
         changed: outcome.changed,
         applied: outcome.applied,
+        unmet: outcome.unmet.iter().map(|reason| printable(reason)).collect(),
         plan: Some(plan(&outcome.plan)),
         sweep: outcome.sweep.as_ref().map(sweep),
     }
@@ -24,6 +25,8 @@ pub fn plan(plan: &Preview) -> v1::Plan {
         port_writes: plan.port_writes as u32,
         pkey_blocks: plan.pkey_blocks as u32,
         lft_blocks: plan.linear_blocks as u32,
+        switch_writes: plan.switch_writes as u32,
+        mft_blocks: plan.multicast_blocks as u32,
         links_reset: plan.links_reset as u32,
         cut_off: plan.cut_off.clone(),
         steps: steps

@@ -6,6 +6,7 @@ use prost_types::FieldMask;
 use tonic::Status;
 use weft_api::v1;
 use weft_fabric::policy::PortSettings;
+use weft_fabric::{Policy, PortKey};
 use weft_mad::{Mtu, Speed, VirtualLanes, Width};
 
 use super::error::invalid;
@@ -54,7 +55,7 @@ impl Update {
         mask::select(paths, fields)
     }
 
-    pub fn apply(self, settings: &mut PortSettings) {
+    fn apply(self, settings: &mut PortSettings) {
         match self {
             Self::Enabled(enabled) => settings.enabled = enabled,
             Self::Mtu(mtu) => settings.mtu = mtu,
@@ -62,6 +63,16 @@ impl Update {
             Self::Widths(widths) => settings.widths = widths,
             Self::Speeds(speeds) => settings.speeds = speeds,
             Self::Drained(drained) => settings.drained = drained,
+        }
+    }
+
+    /// Whether it ends a setting, which may have been made at the link's other end.
+    fn lifts(&self, settings: &PortSettings) -> bool {
+        let mut alone = PortSettings::default();
+        self.clone().apply(&mut alone);
+        match self {
+            Self::Enabled(enabled) => *enabled != Some(false) && settings.enabled == Some(false),
+            _ => alone.is_empty(),
         }
     }
 
@@ -92,6 +103,31 @@ impl Update {
             Self::Drained(false) => "not drained".to_owned(),
         }
     }
+}
+
+/// Sets `port`, whose link leads to `peer` if it is up, and returns its settings. They hold for the whole link, so
+/// what is lifted at one end is lifted at the other.
+pub fn update_link(
+    policy: &mut Policy,
+    port: PortKey,
+    peer: Option<PortKey>,
+    updates: &[Update],
+) -> PortSettings {
+    for (&other, settings) in policy.ports.iter_mut() {
+        if peer.map_or(settings.far_end == Some(port), |peer| peer == other) {
+            let lifting = Vec::from_iter(updates.iter().filter(|update| update.lifts(settings)).cloned());
+            lifting.into_iter().for_each(|update| update.apply(settings));
+        }
+    }
+    let settings = policy.ports.entry(port).or_default();
+    let before = settings.clone();
+    updates.iter().cloned().for_each(|update| update.apply(settings));
+    if *settings != before {
+        settings.far_end = peer.or(settings.far_end);
+    }
+    let settings = settings.clone();
+    policy.ports.retain(|_, settings| !settings.is_empty());
+    settings
 }
 
 pub fn mtu(field: &str, bytes: u32) -> Result<Option<Mtu>, Status> {

@@ -4,29 +4,18 @@ use std::time::Duration;
 
 use futures::{FutureExt, StreamExt};
 use tokio_stream::wrappers::WatchStream;
-use tonic::{Request, Status};
+use tonic::Request;
 use weft_api::v1::subnet_service_server::SubnetService;
 use weft_api::v1::*;
 use weft_fabric::Policy;
 use weft_mad::SubnetPrefix;
-use weft_manager::ChangeOptions;
+use weft_manager::{ChangeOptions, ProblemList};
 
 use super::error::{failed, invalid};
 use super::service::{Replies, Reply, Service, asked, reply};
 use super::{outcome, show};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(100);
-
-impl Service {
-    async fn set_paused(&self, change: ChangeOptions, paused: bool) -> Result<weft_api::v1::Change, Status> {
-        let summary = format!("{} writes to the fabric", if paused { "pause" } else { "resume" });
-        let edit = move |policy: &mut Policy| {
-            policy.paused = paused;
-            Ok(())
-        };
-        self.change_policy(ChangeOptions { summary, ..change }, edit).await
-    }
-}
 
 #[tonic::async_trait]
 impl SubnetService for Service {
@@ -39,8 +28,17 @@ impl SubnetService for Service {
             meaning: trap.number.name().unwrap_or_default().to_owned(),
             count: trap.count,
         });
-        let problems = self.manager.problems().open.iter().map(outcome::problem).collect();
-        reply(GetHealthResponse { problems, traps: traps.collect() })
+        let ProblemList { open, accepted } = self.manager.problems();
+        let [problems, accepted] = [open, accepted].map(|list| list.iter().map(outcome::problem).collect());
+        reply(GetHealthResponse { problems, accepted, traps: traps.collect() })
+    }
+
+    async fn accept_problems(
+        &self,
+        request: Request<AcceptProblemsRequest>,
+    ) -> Reply<AcceptProblemsResponse> {
+        let accepted = self.manager.accept_problems(asked(request).1.caller).await.map_err(failed)?;
+        reply(AcceptProblemsResponse { accepted: accepted.iter().map(outcome::problem).collect() })
     }
 
     type RunSweepStream = Replies<RunSweepResponse>;
@@ -96,11 +94,19 @@ impl SubnetService for Service {
     }
 
     async fn pause(&self, request: Request<PauseRequest>) -> Reply<PauseResponse> {
-        reply(PauseResponse { change: Some(self.set_paused(asked(request).1, true).await?) })
+        let summary = "pause writes to the fabric".to_owned();
+        let change = ChangeOptions { summary: summary.clone(), ..asked(request).1 };
+        let outcome = self.manager.pause(change).await.map_err(failed)?;
+        reply(PauseResponse { change: Some(outcome::change(summary, outcome)) })
     }
 
     async fn resume(&self, request: Request<ResumeRequest>) -> Reply<ResumeResponse> {
-        reply(ResumeResponse { change: Some(self.set_paused(asked(request).1, false).await?) })
+        let (ResumeRequest { validate_only: dry_run, force }, change) = asked(request);
+        let summary =
+            format!("resume writes to the fabric{}", if force { ", held ports included" } else { "" });
+        let change = ChangeOptions { summary: summary.clone(), dry_run, force, ..change };
+        let outcome = self.manager.resume(change).await.map_err(failed)?;
+        reply(ResumeResponse { change: Some(outcome::change(summary, outcome)) })
     }
 
     async fn reveal_policy(&self, request: Request<RevealPolicyRequest>) -> Reply<RevealPolicyResponse> {

@@ -65,6 +65,8 @@ impl Service {
 #[tonic::async_trait]
 impl WorkerService for Service {
     async fn get_status(&self, _: Request<GetStatusRequest>) -> Reply<GetStatusResponse> {
+        // First, so that what follows is at least as new.
+        let settled = self.manager.is_settled();
         let (own, snapshot) = (self.manager.status(), self.manager.snapshot());
         let (subnet, report, counts) = (&snapshot.subnet, &snapshot.report, snapshot.report.counts);
         let problems = self.manager.problems().open;
@@ -81,7 +83,7 @@ impl WorkerService for Service {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             role: role(own.role).into(),
             serving: own.serving,
-            settled: report.settled,
+            settled,
             paused: subnet.policy.paused,
             port_guid: own.port.map(|port| port.guid.to_string()).unwrap_or_default(),
             leader: own.leader.map(leader),

@@ -30,10 +30,12 @@ pub struct Care {
 /// For a call that waits: it fails unless the fabric shows the change, since a script may pull a cable next.
 pub fn report_change(global: &Global, change: &v1::Change, dry_run: bool) -> anyhow::Result<()> {
     global.show(change, |change| describe_change(change, dry_run))?;
-    ensure!(
-        dry_run || change.applied || !change.changed,
-        "the change is stored, but the fabric does not show it yet; see `weft status`"
-    );
+    if dry_run { Ok(()) } else { require_applied(change) }
+}
+
+pub fn require_applied(change: &v1::Change) -> anyhow::Result<()> {
+    let reasons = printable(&change.unmet.join("; "));
+    ensure!(change.applied, "the change is stored, but the fabric does not show it: {reasons}");
     Ok(())
 }
 
@@ -44,6 +46,7 @@ pub fn describe_change(change: &v1::Change, dry_run: bool) -> String {
         return format!("Dry run: {summary}\n{}", describe_plan(&plan));
     }
     let verdict = match (change.changed, change.applied) {
+        _ if !change.unmet.is_empty() => "Stored",
         (false, _) => "Already so",
         (true, true) => "Done",
         (true, false) => "Stored",
@@ -59,6 +62,8 @@ pub fn describe_plan(plan: &v1::Plan) -> String {
         (plan.port_writes, "port write"),
         (plan.pkey_blocks, "P_Key block"),
         (plan.lft_blocks, "forwarding block"),
+        (plan.mft_blocks, "multicast block"),
+        (plan.switch_writes, "switch write"),
         (plan.lids_changed, "changed LID"),
         (plan.links_reset, "link reset"),
     ];

@@ -75,6 +75,7 @@ fn line(event: &v1::Event) -> String {
         Some(Detail::Mastership(_)) => "mastership",
         Some(Detail::Change(_)) => "change",
         Some(Detail::Problem(_)) => "problem",
+        Some(Detail::Omission(_)) => "omission",
         _ => "other",
     };
     let time = event.time.and_then(|time| SystemTime::try_from(time).ok()).unwrap_or(SystemTime::UNIX_EPOCH);

@@ -3,6 +3,7 @@
 mod change;
 mod events;
 mod fabric;
+mod health;
 mod keys;
 mod lids;
 pub mod output;
@@ -15,7 +16,7 @@ mod subnet;
 use weft_api::{Client, ConnectError};
 use weft_server::SecurityError;
 
-pub use self::change::{describe_change, report_change};
+pub use self::change::{describe_change, report_change, require_applied};
 use crate::Global;
 
 #[derive(clap::Subcommand)]

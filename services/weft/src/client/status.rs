@@ -96,7 +96,10 @@ async fn settled(global: &Global, patience: humantime::Duration) -> anyhow::Resu
             }
             Ok(status) => {
                 meter.show(status.progress.as_ref());
-                let state = status.concerns.first().cloned().unwrap_or_else(|| state(&status));
+                let state = status.concerns.first().cloned().unwrap_or_else(|| {
+                    let problem = status.problems.first().map(|problem| format!("; {}", problem.message));
+                    state(&status) + &problem.unwrap_or_default()
+                });
                 anyhow::anyhow!("{} is {}: {state}", status.name, word(status.role()))
             }
             Err(error) if is_refusal(&error) => return Err(error),
@@ -145,7 +148,9 @@ fn describe(status: &v1::WorkerStatus) -> String {
         ("Last sweep", sweep.unwrap_or_default()),
     ];
     let unlisted = (status.problem_count as usize).saturating_sub(status.problems.len());
-    let notes = (status.concerns.iter().map(|concern| ("Concern", concern.clone())))
+    let concerns =
+        status.concerns.iter().filter(|concern| status.problems.iter().all(|it| it.message != **concern));
+    let notes = (concerns.map(|concern| ("Concern", concern.clone())))
         .chain(status.policy_differences.iter().map(|difference| ("Not applied", difference.clone())))
         .chain(status.problems.iter().map(|problem| ("Problem", problem.message.clone())))
         .chain([("Problems", when(unlisted > 0, &format!("{unlisted} more; see `weft health`")))]);

@@ -4,14 +4,14 @@ use anyhow::Context;
 use weft_api::v1;
 
 use super::change::{DryRun, describe_plan};
-use super::output::{self, Meter, reference, table, word};
-use super::{connect, report_change};
+use super::output::{self, Meter};
+use super::{connect, health, report_change};
 use crate::Global;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show degraded, flapping and silent links, other problems, and trap counts
-    Health,
+    /// Show what is wrong with the fabric and its workers, and count the traps
+    Health(health::Arguments),
     /// Look at the fabric now, and write what differs
     #[command(after_help = "Example:\n  weft sweep --full")]
     Sweep {
@@ -35,16 +35,25 @@ pub enum Command {
     /// Stop all writes to the fabric, for maintenance
     Pause,
     /// Allow writes to the fabric again
-    Resume,
+    #[command(after_help = "Examples:
+  weft resume
+  weft resume --dry-run    After a restore: show what would change on the running ports that are held
+  weft resume --force      Change them")]
+    Resume {
+        #[command(flatten)]
+        care: DryRun,
+        /// Also write the running ports that are held because a restored policy would change them
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 impl Command {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
-        let mut subnet = connect(global).await?.subnet();
+        let client = connect(global).await?;
+        let mut subnet = client.subnet();
         let (change, dry_run) = match self {
-            Self::Health => {
-                return global.show(subnet.get_health(v1::GetHealthRequest {}).await?.get_ref(), health);
-            }
+            Self::Health(arguments) => return arguments.run(global, &client).await,
             Self::Sweep { full } => {
                 let sweep =
                     follow(subnet.run_sweep(v1::RunSweepRequest { full }).await?.into_inner()).await?;
@@ -59,7 +68,10 @@ impl Command {
                 return global
                     .show(&paused, |_| "Paused: nothing is written to the fabric until `weft resume`");
             }
-            Self::Resume => (subnet.resume(v1::ResumeRequest {}).await?.into_inner().change, false),
+            Self::Resume { care: DryRun { dry_run }, force } => {
+                let request = v1::ResumeRequest { validate_only: dry_run, force };
+                (subnet.resume(request).await?.into_inner().change, dry_run)
+            }
             Self::Reroute(DryRun { dry_run }) => (
                 subnet.reroute(v1::RerouteRequest { validate_only: dry_run }).await?.into_inner().change,
                 dry_run,
@@ -82,29 +94,5 @@ async fn follow(mut reports: tonic::Streaming<v1::RunSweepResponse>) -> anyhow::
         if let Some(sweep) = report.sweep {
             return Ok(sweep);
         }
-    }
-}
-
-fn health(health: &v1::GetHealthResponse) -> String {
-    let problem = |problem: &v1::Problem| [word(problem.kind()), problem.message.clone()];
-    let trap = |trap: &v1::TrapCount| {
-        [
-            trap.number.to_string(),
-            trap.meaning.clone(),
-            trap.count.to_string(),
-            trap.lid.to_string(),
-            reference(&trap.port),
-        ]
-    };
-    let problems = match &health.problems[..] {
-        [] => "No problems".to_owned(),
-        problems => table(["Kind", "Problem"], problems.iter().map(problem)),
-    };
-    match &health.traps[..] {
-        [] => problems,
-        traps => format!(
-            "{problems}\n\n{}",
-            table(["Trap", "Meaning", "Count", "LID", "Port"], traps.iter().map(trap))
-        ),
     }
 }

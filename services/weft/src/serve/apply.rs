@@ -9,7 +9,7 @@ use weft_api::{Client, v1};
 use weft_fabric::Policy;
 
 use crate::Global;
-use crate::client::describe_change;
+use crate::client::{describe_change, require_applied};
 use crate::config::{FileArgs, PolicyArgs};
 
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub struct Apply {
     /// Show what would change and what would be written, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Go ahead even if hosts would be cut off or renumbered
+    /// Go ahead even if hosts would be cut off or renumbered, or several links reset
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -68,11 +68,10 @@ impl Apply {
         };
         let change = response.change.clone().unwrap_or_default();
         global.show(&response, |_| describe_change(&change, self.dry_run))?;
-        ensure!(
-            self.dry_run || change.applied || !change.changed || was_deferring || is_deferring(&client).await,
-            "the policy is stored, but the fabric does not show all of it; see `weft status`"
-        );
-        Ok(())
+        if self.dry_run || change.applied || was_deferring || is_deferring(&client).await {
+            return Ok(());
+        }
+        require_applied(&change)
     }
 }
 

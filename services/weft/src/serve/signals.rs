@@ -28,17 +28,11 @@ async fn reload(manager: &Manager) -> anyhow::Result<()> {
     let configured = tokio::task::spawn_blocking(|| config::reread::<PolicyArgs>()?.load()).await??;
     configured.warnings().for_each(|warning| tracing::warn!("{warning}"));
     let given = configured.policy;
-    manager.set_own_policy(given.clone());
-
     let stored = manager.snapshot().subnet.policy.clone();
     let summary =
         format!("reload the policy [{}]", stored.differences(&stored.configured_like(&given)).join("; "));
     let change = ChangeOptions { caller: "SIGHUP".to_owned(), summary, ..ChangeOptions::default() };
-    let edited = manager.change_policy(change, move |policy, _| {
-        *policy = policy.configured_like(&given);
-        Ok(())
-    });
-    match edited.await {
+    match manager.reload_policy(change, given).await {
         Ok(outcome) if outcome.changed => {}
         Ok(_) => tracing::info!("the files were read again, and change nothing in the policy"),
         Err(OperationError::NotMaster) => {

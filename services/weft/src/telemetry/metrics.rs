@@ -25,7 +25,7 @@ const GAUGES: &[(&str, &str, Reading)] = &[
     ("weft.policy_differences", "Settings in which this worker's files and flags differ from the cluster's policy.",
      |manager| manager.status().policy_differences.len() as u64),
     ("weft.paused", "Whether writes to the fabric are paused.", |manager| manager.snapshot().subnet.policy.paused.into()),
-    ("weft.settled", "Whether the last sweep left nothing to write.", |manager| manager.snapshot().report.settled.into()),
+    ("weft.settled", "Whether the last sweep left nothing to write.", |manager| manager.is_settled().into()),
     ("weft.links", "Cables with a link.", |manager| counts(manager).links as u64),
     ("weft.active_links", "Links that carry traffic.", |manager| counts(manager).active_links as u64),
     ("weft.unreachable_hosts", "Host ports that have a link, but are not Active or have no route.",

@@ -19,12 +19,13 @@ async fn comes_up_and_stays_as_it_is(fabric: Fabric, policy: Policy) -> Cluster 
     assert_eq!(cluster.master().sweep("tester".into(), true).await.unwrap().writes, 0);
     cluster.restart().await;
     cluster.check();
-    assert_eq!(cluster.sim.counts().sets, 0);
+    let counts = cluster.sim.counts();
+    assert_eq!(counts.sets, counts.reregistrations.len() as u64);
     cluster
 }
 
 #[tokio::test(start_paused = true)]
-async fn every_shape_comes_up_and_neither_a_second_sweep_nor_a_restart_writes() {
+async fn every_shape_comes_up_and_a_restart_only_tells_hosts_to_register_again() {
     for spec in ["tree-32", "tree3-128-mixed", "torus-3x3x3", "dragonfly-72", "irregular-48-mixed"] {
         comes_up_and_stays_as_it_is(topology::load(spec).unwrap(), Policy::default()).await;
     }

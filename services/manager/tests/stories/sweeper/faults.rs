@@ -78,7 +78,7 @@ async fn swapped_cables_are_no_duplicates_and_no_write_reaches_the_wrong_host() 
     cluster.sim.connect(other, layout.port(one).peer.unwrap());
     let pin = move |policy: &mut weft_fabric::Policy| policy.pinned_lids.extend([(guid, Lid(500))]);
     cluster.sim.observe(move |fabric, _| assert_ne!(fabric.port(other).info.unwrap().lid(), Lid(500)));
-    cluster.edit(crate::harness::waiting(), pin).await.unwrap();
+    cluster.edit(crate::harness::forced(), pin).await.unwrap();
     cluster.rest().await;
     cluster.check();
     assert_eq!(cluster.problems(ProblemKind::DuplicateGuid), []);

@@ -8,7 +8,7 @@ use weft_mad::{Lid, Lmc, Mtu, PhysicalState, PortState, Speed, SubnetPrefix, Vir
 use weft_manager::report::ProblemKind;
 use weft_manager::{ChangeOptions, OperationError, Outcome};
 
-use crate::harness::{Cluster, lids, waiting};
+use crate::harness::{Cluster, forced, lids, waiting};
 
 async fn configure(
     cluster: &Cluster,
@@ -95,7 +95,7 @@ async fn by_option_the_mtu_changes_on_the_live_link() {
 #[tokio::test(start_paused = true)]
 async fn a_change_of_every_link_takes_each_down_once() {
     let cluster = Cluster::up("tree-32").await;
-    cluster.edit(waiting(), |policy| policy.link.max_operational_vls = VirtualLanes::ONE).await.ok();
+    cluster.edit(forced(), |policy| policy.link.max_operational_vls = VirtualLanes::ONE).await.unwrap();
     cluster.rest().await;
     cluster.check();
     let fabric = cluster.sim.fabric();
@@ -163,9 +163,7 @@ async fn a_change_that_cuts_off_hosts_names_them_and_needs_force() {
     assert_eq!(cluster.master().snapshot().subnet.policy.ports.len(), 0);
 
     let facing = cluster.sim.layout().port(host).peer.unwrap();
-    assert!(
-        configure(&cluster, ChangeOptions { force: true, ..waiting() }, host, disable).await.unwrap().applied
-    );
+    assert!(configure(&cluster, forced(), host, disable).await.unwrap().applied);
     assert_eq!(cluster.sim.port_info(facing).physical_state(), PhysicalState::DISABLED);
     cluster.sim.reboot(facing.node);
     cluster.rest().await;
@@ -201,11 +199,7 @@ async fn a_pin_takes_a_lid_from_its_holder_with_no_moment_of_sharing() {
     let (guid, lid) = (cluster.sim.layout().port(taker).guid.unwrap(), cluster.sim.port_info(holder).lid());
     cluster.sim.observe(move |fabric, _| assert_ne!(fabric.port(taker).lids(), fabric.port(holder).lids()));
     assert!(
-        cluster
-            .edit(waiting(), move |policy| policy.pinned_lids.extend([(guid, lid)]))
-            .await
-            .unwrap()
-            .applied
+        cluster.edit(forced(), move |policy| policy.pinned_lids.extend([(guid, lid)])).await.unwrap().applied
     );
     assert_eq!(cluster.sim.port_info(taker).lid(), lid);
     cluster.check();
@@ -245,7 +239,7 @@ async fn while_paused_nothing_is_written_and_resuming_catches_up() {
     let guid = cluster.sim.layout().port(cluster.sim.port("host-9")).guid.unwrap();
     assert!(
         !cluster
-            .edit(waiting(), move |policy| policy.pinned_lids.extend([(guid, Lid(300))]))
+            .edit(forced(), move |policy| policy.pinned_lids.extend([(guid, Lid(300))]))
             .await
             .unwrap()
             .applied
@@ -298,7 +292,7 @@ async fn an_lmc_that_renumbers_running_ports_needs_force() {
     let refusal = cluster.edit(waiting(), |policy| policy.lmc = Lmc(1)).await.unwrap_err();
     assert!(refusal.to_string().contains("another LID"), "{refusal}");
     assert_eq!(lids(&cluster.sim.fabric()), before);
-    cluster.edit(ChangeOptions { force: true, ..waiting() }, |policy| policy.lmc = Lmc(1)).await.unwrap();
+    cluster.edit(forced(), |policy| policy.lmc = Lmc(1)).await.unwrap();
     cluster.check();
     assert_eq!(cluster.sim.port_info(cluster.sim.port("host-9")).lmc(), Lmc(1));
 }

@@ -70,10 +70,14 @@ async fn run(seed: u64) {
     );
 }
 
-/// `WEFT_SEEDS=FIRST..END` runs others.
 #[test]
 fn the_incremental_model_equals_a_fresh_discovery() {
-    let range = std::env::var("WEFT_SEEDS").unwrap_or("0..40".into());
+    for_each_seed(40, run);
+}
+
+/// Runs the first `count` seeds, each in a virtual time of its own. `WEFT_SEEDS=FIRST..END` runs others.
+pub fn for_each_seed(count: u64, run: impl AsyncFn(u64)) {
+    let range = std::env::var("WEFT_SEEDS").unwrap_or(format!("0..{count}"));
     let (first, end) = range.split_once("..").unwrap();
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         println!("seed {seed}");

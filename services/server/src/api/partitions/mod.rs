@@ -12,7 +12,7 @@ use weft_api::v1::*;
 use weft_fabric::Policy;
 use weft_fabric::policy::Selector;
 use weft_mad::PKey;
-use weft_manager::{ChangeOptions, OperationError};
+use weft_manager::{ChangeOptions, OperationError, Subject};
 
 use self::layer::Setting;
 use super::error::failed;
@@ -73,7 +73,10 @@ impl PartitionService for Service {
             "create partition {key} with {}",
             name_some(members.iter().map(|member| member.selector))
         );
-        let change = ChangeOptions { summary, dry_run: request.validate_only, wait: request.wait, ..change };
+        let subject =
+            Subject::Partition { key, members: members.iter().map(|member| member.selector).collect() };
+        let change =
+            ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
         let edit = move |policy: &mut Policy| {
             checks::addition(&subnet, policy, &members)?;
             layer::create(policy, key, settings)?;
@@ -94,7 +97,9 @@ impl PartitionService for Service {
         let settings = mask::select(request.update_mask.as_ref(), messages::settings(&given)?)?;
         let described: Vec<_> = settings.iter().map(messages::describe).collect();
         let summary = format!("set partition {key}: {}", described.join(", "));
-        let change = ChangeOptions { summary, dry_run: request.validate_only, wait: request.wait, ..change };
+        let subject = Subject::Partition { key, members: Vec::new() };
+        let change =
+            ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
         let edit =
             move |policy: &mut Policy| layer::update(policy, key, settings).and_then(|()| get(policy, key));
         let (change, partition) = self.change_policy_and_get(change, edit).await?;
@@ -108,7 +113,9 @@ impl PartitionService for Service {
         let (request, change) = asked(request);
         let key = messages::key("name", &request.name)?;
         let summary = format!("delete partition {key}");
-        let change = ChangeOptions { summary, dry_run: request.validate_only, wait: request.wait, ..change };
+        let subject = Subject::Partition { key, members: Vec::new() };
+        let change =
+            ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
         let edit = move |policy: &mut Policy| match request.allow_missing && !layer::exists(policy, key) {
             true => Ok(()),
             false => layer::delete(policy, key),
@@ -123,7 +130,10 @@ impl PartitionService for Service {
         let settings = request.create_as.as_ref().map(all_settings).transpose()?;
         let summary =
             format!("add {} to partition {key}", name_some(members.iter().map(|member| member.selector)));
-        let change = ChangeOptions { summary, dry_run: request.validate_only, wait: request.wait, ..change };
+        let subject =
+            Subject::Partition { key, members: members.iter().map(|member| member.selector).collect() };
+        let change =
+            ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
         let edit = move |policy: &mut Policy| {
             checks::addition(&subnet, policy, &members)?;
             if let Some(settings) = settings.filter(|_| !layer::exists(policy, key)) {
@@ -140,7 +150,9 @@ impl PartitionService for Service {
         let selectors: BTreeSet<_> =
             request.ports.iter().map(|port| messages::selector("ports", port)).collect::<Result<_, _>>()?;
         let summary = format!("remove {} from partition {key}", name_some(selectors.iter().copied()));
-        let change = ChangeOptions { summary, dry_run: request.validate_only, wait: request.wait, ..change };
+        let subject = Subject::Partition { key, members: selectors.iter().copied().collect() };
+        let change =
+            ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
         let subnet = self.subnet();
         let edit = move |policy: &mut Policy| match request.allow_missing && !layer::exists(policy, key) {
             true => Ok(()),

@@ -1,0 +1,137 @@
+//! A running host outranks a record. Where the stored policy may be older than the fabric, the running ports that it
+//! would harm are held as they are until an operator consents.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use weft_fabric::tables::pkeys;
+use weft_fabric::{Fabric, LidMap, Policy, PortId, PortKey};
+use weft_mad::{MKey, PKey, PKeyBlock, PhysicalState, PortState, SubnetPrefix};
+
+use super::lids;
+use crate::model::{Hold, Model};
+use crate::values::name_some;
+use crate::values::report::{Problem, ProblemKind};
+
+/// How far the stored policy is doubted.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Caution {
+    /// It is what the operator wants, but another SM set the fabric up: nobody is renumbered, and no port that has
+    /// partitions gets into more.
+    Takeover,
+    /// The store may have gone back in time: no running host's LIDs, P_Keys or link change.
+    Restore,
+}
+
+/// The hosts' ports that others may be talking to.
+pub fn running_hosts(fabric: &Fabric) -> impl Iterator<Item = PortId> {
+    let hosts = fabric.end_ports().map(|(id, _)| id).filter(|id| !fabric.node(id.node).is_switch());
+    hosts.filter(|&id| lids::running_lids(fabric, id).is_some())
+}
+
+/// The running ports that would get other LIDs, or be disabled.
+pub fn of_ports(
+    fabric: &Fabric,
+    policy: &Policy,
+    map: &Arc<LidMap>,
+    caution: Caution,
+) -> BTreeMap<PortKey, Hold> {
+    let mut holds: BTreeMap<PortKey, Hold> = BTreeMap::new();
+    let [wanted, kept] = [false, true]
+        .map(|keeps| lids::decided(map, &lids::allocation_keeping(fabric, policy, map, true, |_| keeps)));
+    for (port, live, _) in lids::changed(fabric, &wanted) {
+        // Of two ports that share a LID, one has to move whatever the policy says.
+        let could_stay = fabric.port(port).guid.and_then(|guid| kept.get(&guid.into())) == Some(&live);
+        if could_stay && lids::running_lids(fabric, port).is_some() {
+            holds.entry(fabric.key(port)).or_default().lids = true;
+        }
+    }
+    for (&key, _) in policy.ports.iter().filter(|(_, settings)| settings.enabled == Some(false)) {
+        let state = fabric.find_port(key).and_then(|port| fabric.port(port).state());
+        if caution == Caution::Restore && state == Some(PortState::ACTIVE) {
+            holds.entry(key).or_default().link = true;
+        }
+    }
+    holds
+}
+
+/// The hosts whose P_Key tables are known, and would change in a way that `caution` rules out.
+pub fn of_tables(fabric: &Fabric, policy: &Policy, caution: Caution) -> BTreeSet<PortId> {
+    let mut wanted: BTreeMap<PortId, Vec<PKey>> = BTreeMap::new();
+    for (port, index, block) in pkeys::plan(fabric, policy).writes {
+        let table = wanted
+            .entry(port)
+            .or_insert_with(|| fabric.port(port).pkeys.as_deref().unwrap_or_default().into());
+        let slots = table.iter_mut().skip(usize::from(index) * PKeyBlock::KEYS);
+        slots.zip(block.keys()).for_each(|(slot, key)| *slot = key);
+    }
+    let is_harmed = |port: PortId, table: &[PKey]| {
+        let held = BTreeSet::from_iter(fabric.port(port).held_pkeys());
+        // The last master's port had keys that go with being the master.
+        let was_master = fabric.port(port).info.is_some_and(|info| info.lid() == info.master_sm_lid());
+        let is_new = |key: &PKey| !key.is_empty() && !held.contains(key) && !held.contains(&key.full());
+        match caution {
+            _ if fabric.local == Some(port) || fabric.node(port.node).is_switch() => false,
+            Caution::Takeover => {
+                table.iter().any(is_new) && held.iter().any(|&key| key != PKey::DEFAULT.full())
+            }
+            Caution::Restore => !was_master || table.iter().any(is_new),
+        }
+    };
+    wanted.into_iter().filter(|(port, table)| is_harmed(*port, table)).map(|(port, _)| port).collect()
+}
+
+/// Ends the holds that have lost their reason, as after an operator has mended the policy.
+pub fn review(model: &mut Model, policy: &Policy, map: &Arc<LidMap>) {
+    if model.pending.holds.is_empty() {
+        return;
+    }
+    let fabric = &model.fabric;
+    let ports = of_ports(fabric, policy, map, Caution::Takeover);
+    let tables = BTreeSet::from_iter(pkeys::plan(fabric, policy).writes.into_iter().map(|(port, ..)| port));
+    model.pending.holds.retain(|key, hold| {
+        let port = fabric.find_port(*key);
+        let is_known = |port: &PortId| fabric.port(*port).pkeys.is_some();
+        let is_disabled = port
+            .and_then(|port| fabric.port(port).info)
+            .is_some_and(|it| it.physical_state() == PhysicalState::DISABLED);
+        hold.lids &= ports.get(key).is_some_and(|now| now.lids);
+        hold.link &= policy.ports.get(key).is_some_and(|it| it.enabled == Some(false)) && !is_disabled;
+        hold.pkeys.take_if(|_| port.filter(is_known).is_some_and(|port| !tables.contains(&port)));
+        *hold != Hold::default()
+    });
+}
+
+/// The prefix that most running hosts have. The SA could not serve a part of them under another.
+pub fn running_prefix(fabric: &Fabric) -> Option<SubnetPrefix> {
+    let mut counts: BTreeMap<SubnetPrefix, usize> = BTreeMap::new();
+    for info in running_hosts(fabric).filter_map(|port| fabric.port(port).info) {
+        *counts.entry(info.gid_prefix()).or_default() += 1;
+    }
+    counts.into_iter().max_by_key(|&(_, count)| count).map(|(prefix, _)| prefix)
+}
+
+/// Whether most running hosts show `key`, or hide theirs as they do from one who asks with another.
+pub fn runs_with_m_key(fabric: &Fabric, key: MKey) -> bool {
+    let infos = Vec::from_iter(running_hosts(fabric).filter_map(|port| fabric.port(port).info));
+    let keyed =
+        infos.iter().filter(|it| it.m_key() == key || it.m_key() == MKey::NONE && it.m_key_protection() > 0);
+    2 * keyed.count() > infos.len()
+}
+
+pub fn describe(fabric: &Fabric, key: PortKey, hold: &Hold) -> String {
+    let name = fabric.find_port(key).map_or_else(|| format!("port {key}"), |port| fabric.describe(port));
+    let kept = [(hold.lids, "LIDs"), (hold.pkeys.is_some(), "P_Keys"), (hold.link, "link")];
+    let kept: Vec<_> = kept.into_iter().filter_map(|(is_kept, what)| is_kept.then_some(what)).collect();
+    format!("{name} keeps its {}", kept.join(" and "))
+}
+
+pub const REMEDY: &str =
+    "`weft resume --dry-run` shows what would change, and `weft resume --force` goes ahead";
+
+pub fn problem(model: &Model) -> Option<Problem> {
+    let held =
+        Vec::from_iter(model.pending.holds.iter().map(|(&key, hold)| describe(&model.fabric, key, hold)));
+    let message = format!("the stored policy would change running ports, so {}; {REMEDY}", name_some(&held));
+    (!held.is_empty()).then(|| Problem::general(ProblemKind::HeldPorts, message))
+}

@@ -1,0 +1,116 @@
+//! A start with changed files, with a store that has gone back, or after another SM.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::time::sleep;
+use weft_fabric::{Policy, topology};
+use weft_mad::{Lid, Lmc, SubnetPrefix};
+use weft_manager::report::ProblemKind;
+use weft_manager::{ChangeOptions, Config, Parts};
+use weft_port::{Clock, ExclusivePort};
+use weft_store::FileStore;
+
+use crate::harness::{Cluster, MOMENT, WORKER, config, forced, lids, partitions, waiting};
+
+/// Starts the lone worker again with `policy` as its files and flags, on the embedded store in `directory`.
+async fn start_embedded(cluster: &Cluster, directory: &Path, policy: Policy) {
+    cluster.crash(WORKER).await;
+    sleep(MOMENT).await;
+    let (sim, store) = (cluster.sim.clone(), Arc::new(FileStore::open(directory).unwrap()));
+    let port = Arc::new(ExclusivePort::new(Clock::tokio(), move || Ok(sim.adapter(sim.local()))));
+    let config = Config { policy, ..config(WORKER) };
+    cluster.launch(config, cluster.store.client(), vec![port], |parts| Parts { store, ..parts }).await;
+    cluster.rest().await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_with_a_higher_lmc_renumbers_nobody_and_says_why() {
+    let (cluster, directory) = (Cluster::new(), tempfile::tempdir().unwrap());
+    start_embedded(&cluster, directory.path(), Policy::default()).await;
+    let before = lids(&cluster.sim.fabric());
+    start_embedded(&cluster, directory.path(), Policy { lmc: Lmc(2), ..Policy::default() }).await;
+    assert_eq!(lids(&cluster.sim.fabric()), before);
+    let problems = cluster.problems(ProblemKind::Configuration);
+    assert!(problems.len() == 1 && problems[0].message.contains("another LID"), "{problems:?}");
+
+    assert!(cluster.edit(forced(), |policy| policy.lmc = Lmc(2)).await.unwrap().applied);
+    assert_eq!(cluster.problem_kinds(), []);
+    cluster.check();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restart_keeps_what_was_applied_unless_its_own_files_have_changed() {
+    let (cluster, directory) = (Cluster::new(), tempfile::tempdir().unwrap());
+    let timeout = || cluster.sim.port_info(cluster.sim.port("host-9")).subnet_timeout();
+    start_embedded(&cluster, directory.path(), Policy::default()).await;
+    cluster.edit(waiting(), |policy| policy.link.subnet_timeout = 15).await.unwrap();
+    start_embedded(&cluster, directory.path(), Policy::default()).await;
+    assert_eq!(timeout(), 15);
+
+    let mut files = Policy::default();
+    files.link.subnet_timeout = 12;
+    start_embedded(&cluster, directory.path(), files).await;
+    assert_eq!(timeout(), 12);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_restore_running_hosts_stay_as_they_are_until_an_operator_consents() {
+    let cluster = Cluster::up("tree-32").await;
+    let (guid, host) = (cluster.guid("host-9"), cluster.sim.port("host-9"));
+    let set = async |tenant: &str, lid: u16, prefix: u64| {
+        let tenant = partitions(&format!("{tenant}: {guid}=full;"));
+        let edit = move |policy: &mut Policy| {
+            (policy.api_partitions, policy.subnet_prefix) = (tenant, SubnetPrefix(prefix << 48));
+            policy.pinned_lids.insert(guid, Lid(lid));
+        };
+        assert!(cluster.edit(forced(), edit).await.unwrap().applied);
+        cluster.rest().await;
+    };
+    set("red=0x10", 500, 0xFE80).await;
+    let snapshot = cluster.store.snapshot();
+    set("blue=0x20", 600, 0xFEC0).await;
+    let state = || {
+        (cluster.pkeys("host-9"), cluster.sim.port_info(host).lid(), cluster.sim.port_info(host).gid_prefix())
+    };
+    let running = state();
+
+    cluster.crash(WORKER).await;
+    cluster.store.rewind(&snapshot);
+    for _ in 0..2 {
+        cluster.restart().await;
+        assert_eq!(state(), running);
+        let held = cluster.problems(ProblemKind::HeldPorts);
+        assert!(held.len() == 1 && held[0].message.contains("\"host-9\""), "{held:?}");
+    }
+    let master = cluster.master();
+    assert!(!master.resume(waiting()).await.unwrap().applied);
+    let preview = master.resume(ChangeOptions { dry_run: true, ..waiting() }).await.unwrap().plan;
+    assert!(preview.lids_changed == 1 && preview.pkey_blocks > 0, "{preview:?}");
+    assert_eq!(state(), running);
+
+    assert!(master.resume(forced()).await.unwrap().applied);
+    assert!(cluster.pkeys("host-9").contains(&0x8010) && !cluster.pkeys("host-9").contains(&0x8020));
+    assert_eq!(cluster.sim.port_info(host).lid(), Lid(500));
+    assert_eq!(cluster.problems(ProblemKind::HeldPorts), []);
+    cluster.check();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_takeover_moves_no_pkey_index_and_tells_every_host_to_register_again() {
+    let with = |text: &str| Policy { file_partitions: Some(partitions(text)), ..Policy::default() };
+    let (red, blue, all) =
+        ("red=0x10: ALL_CAS=full;", "blue=0x20: ALL_CAS=full;", "Default=0x7fff: ALL=full;");
+    let former = Cluster::up_on(topology::load("tree-32").unwrap(), with(&format!("{all}{blue}"))).await;
+    let both = with(&format!("{all}{red}{blue}"));
+    let files = both.file_partitions.clone();
+    former.edit(waiting(), |policy| policy.file_partitions = files).await.unwrap();
+    assert_eq!(former.pkeys("host-9"), [0xFFFF, 0x8020, 0x8010]);
+    former.crash(WORKER).await;
+    former.sim.take_counts();
+
+    let cluster = Cluster::alone(former.sim.clone(), both).await;
+    cluster.rest().await;
+    assert_eq!(cluster.pkeys("host-9"), [0xFFFF, 0x8020, 0x8010]);
+    assert_eq!(cluster.sim.counts().reregistrations.len(), 32);
+}
