@@ -63,9 +63,9 @@ test-kernel:
 	tests/kernel/run
 
 # SCENARIOS narrows it, as in `make test-hosts SCENARIOS=handover`.
-test-hosts: build
-	@$(need) $(to_run_hosts)
-	cargo build --locked --release -p weft-hosts
+test-hosts:
+	@$(need) $(to_build) $(to_run_hosts)
+	cargo build --locked --release --workspace --bins
 	tests/hosts/run $(built)/release $(SCENARIOS)
 
 # On the build that `make test` makes.
