@@ -5,18 +5,11 @@ use std::io::{Read, Write};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use weft_fabric::Fabric;
-use weft_sim::{Driver, DriverEvent, Signal, Simulator};
+use weft_sim::{Driver, Signal, Simulator};
 
 use crate::protocol::{self, Request};
+use crate::sabotage::Sabotage;
 use crate::trace;
-
-/// Part of a manager's work that the rig undoes, to show that the scenarios notice.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sabotage {
-    NoClientReregister,
-    NoMulticastTrees,
-}
 
 /// The kernel has the adapter for as long as this lasts.
 pub struct Adapter {
@@ -37,8 +30,8 @@ impl Adapter {
             match signal {
                 Signal::Received(received) => tell(&kernel, &protocol::receive(&received)),
                 Signal::Port { info, pkeys, mut events } => {
-                    if sabotage == Some(Sabotage::NoClientReregister) {
-                        events.remove(&DriverEvent::ClientReregister);
+                    if let Some(sabotage) = sabotage {
+                        sabotage.before_raising(&mut events);
                     }
                     tell(&kernel, &protocol::port(guid, &info, &pkeys, &events));
                 }
@@ -67,8 +60,8 @@ fn serve(mut kernel: &File, host: &str, driver: &Driver, simulator: &Simulator, 
     while let length @ 1.. = kernel.read(&mut buffer).expect("a message from the module") {
         match Request::decode(&buffer[..length]).expect("a message in the module's protocol") {
             Request::Send(datagram) => {
-                if sabotage == Some(Sabotage::NoMulticastTrees) && datagram.destination.lid.is_multicast() {
-                    simulator.tamper(erase_multicast_tables);
+                if let Some(sabotage) = sabotage {
+                    sabotage.before_sending(&datagram, simulator);
                 }
                 trace::sent(host, &datagram);
                 driver.send(datagram);
@@ -79,11 +72,5 @@ fn serve(mut kernel: &File, host: &str, driver: &Driver, simulator: &Simulator, 
             Request::Detach(queue_pair, group) => driver.detach(queue_pair, group),
             Request::ChangeCapabilities { set, clear } => driver.change_capabilities(set, clear),
         }
-    }
-}
-
-fn erase_multicast_tables(fabric: &mut Fabric) {
-    for id in Vec::from_iter(fabric.switches().map(|(id, _)| id)) {
-        fabric.node_mut(id).switch.iter_mut().for_each(|switch| switch.multicast.clear());
     }
 }

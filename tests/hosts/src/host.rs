@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use weft_sim::Simulator;
 use weft_tests::run;
 
-use crate::adapter::{Adapter, Sabotage};
+use crate::adapter::Adapter;
+use crate::sabotage::Sabotage;
 
 /// Its number, from 0. The node, the adapter and the namespace are all called `host-N`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

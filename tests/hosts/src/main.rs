@@ -10,6 +10,7 @@ mod ping;
 mod protocol;
 mod rdma_cm;
 mod rig;
+mod sabotage;
 mod scenarios;
 mod trace;
 mod traffic;
@@ -24,7 +25,6 @@ use clap::Parser;
 use crate::disturbance::Cost;
 use crate::rig::Rig;
 use crate::scenarios::Scenario;
-use crate::traffic::NoTraffic;
 
 #[derive(Parser)]
 #[command(
@@ -99,7 +99,9 @@ fn play(scenario: &Scenario) -> Vec<Cost> {
     match ((scenario.play)(&mut rig, scenario.manager), scenario.sabotage) {
         (Ok(()), None) => {}
         (Ok(()), Some(_)) => panic!("the scenario passed in spite of the sabotage"),
-        (Err(error), Some(_)) if error.is::<NoTraffic>() => println!("As it must, this fails with {error:#}"),
+        (Err(error), Some(sabotage)) if error.to_string().contains(sabotage.symptom()) => {
+            println!("As it must, this fails with {error:#}")
+        }
         (Err(error), _) => panic!("{error:#}"),
     }
     for (host, manager) in &rig.managers {

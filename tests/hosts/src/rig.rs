@@ -11,10 +11,10 @@ use weft_sim::{Options, Simulator, check};
 use weft_tests::Worker;
 use weft_tests::etcd::Etcd;
 
-use crate::adapter::Sabotage;
 use crate::disturbance::Cost;
 use crate::host::{Host, Machine};
 use crate::manager::{Kind, Manager, Settings};
+use crate::sabotage::Sabotage;
 use crate::traffic;
 
 /// The two hosts that run managers, on `leaf-0` and `leaf-1`. They take part in all traffic too.

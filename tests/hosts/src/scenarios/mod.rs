@@ -5,9 +5,9 @@ mod faults;
 mod partitions;
 mod takeovers;
 
-use crate::adapter::Sabotage;
 use crate::manager::Kind;
 use crate::rig::Rig;
+use crate::sabotage::Sabotage;
 
 type Play = fn(&mut Rig, Kind) -> anyhow::Result<()>;
 
