@@ -52,9 +52,9 @@ impl Intake {
 }
 
 /// A request that waited through another master's term could undo what its host has done since.
-struct CloseIntake<'a>(&'a Administration);
+struct CloseIntake(Arc<Administration>);
 
-impl Drop for CloseIntake<'_> {
+impl Drop for CloseIntake {
     fn drop(&mut self) {
         *self.0.intake.lock() = None;
         self.0.round.send_replace(Round { number: u64::MAX, unmade: Vec::new() });
@@ -76,10 +76,19 @@ impl Administration {
     }
 
     /// Serves one term, from the registry that was loaded. It returns when the store says that the term is over.
-    pub async fn run(self: Arc<Self>, transactor: Transactor, writer: Writer) {
+    ///
+    /// Requests are taken in from the call on, since the sweeper may tell hosts to rejoin before the first poll.
+    pub fn run(self: Arc<Self>, transactor: Transactor, writer: Writer) -> impl Future<Output = ()> {
         *self.intake.lock() = Some(Intake::default());
         self.round.send_replace(Round::default());
-        let _close = CloseIntake(&self);
+        let close = CloseIntake(Arc::clone(&self));
+        async move {
+            let _close = close;
+            self.serve(transactor, writer).await;
+        }
+    }
+
+    async fn serve(self: Arc<Self>, transactor: Transactor, writer: Writer) {
         let (start, mut published) = (Instant::now(), self.hub.published());
         let mut registrar = Registrar::new(self.registry(), self.directory());
         let mut couriers = Couriers::new(Arc::clone(&self), transactor.clone());
@@ -185,5 +194,41 @@ impl Administration {
         self.hub
             .events
             .record(EventKind::Problem { kind: ProblemKind::Partitions, port, resolved: false }, message);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use weft_fabric::{Subnet, topology};
+    use weft_mad::sa::{MemberRecord, SaHeader};
+    use weft_mad::{Address, Lid, Method, PortInfo};
+    use weft_port::{Limits, Packet, PortSource};
+    use weft_sim::{Options, Simulator};
+    use weft_store::MemoryStore;
+
+    use super::*;
+    use crate::hub::Hub;
+    use crate::values::{Compute, Snapshot};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_join_that_comes_before_the_task_first_runs_is_answered() {
+        let simulator = Simulator::start(topology::generate::tree(4), Options::default());
+        let (mut fabric, host, hub) = (simulator.fabric(), Lid(7), Arc::new(Hub::default()));
+        fabric.port_mut(simulator.port("host-1")).info = Some(PortInfo::default().with_lid(host));
+        let subnet = Arc::new(Subnet::new(fabric, Default::default(), Vec::new()));
+        hub.publish(Snapshot { subnet, ..Snapshot::default() });
+        let administration = Administration::new(hub, Compute::Inline);
+        let port = simulator.source(simulator.local()).open().await.unwrap();
+        let transactor = Transactor::new(port, Limits::default());
+        let writer = MemoryStore::new().writer().await.unwrap();
+
+        let term = administration.clone().run(transactor.clone(), writer);
+        let bytes = SaHeader::new::<MemberRecord>(Method::SET, 0).single(&MemberRecord::default());
+        administration.receive(&transactor, Packet { address: Address::general_services(host), bytes });
+        tokio::time::timeout(Duration::from_millis(1), term).await.unwrap_err();
+        // It names no group, so the answer is a refusal.
+        assert_eq!(administration.counts().refused, 1);
     }
 }

@@ -1,10 +1,16 @@
 //! The fabric changes hands while hosts use it.
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use weft_tests::etcd::Etcd;
 
+use crate::disturbance::Cost;
 use crate::manager::Kind;
 use crate::rig::{FIRST, Rig, SECOND};
+
+/// What a join that gets no answer costs a Linux host. It has no ARP meanwhile.
+const JOIN_RESEND: Duration = Duration::from_millis(300);
 
 /// The master is on `FIRST`, and the standby on `SECOND`.
 fn bring_up_pair(rig: &mut Rig, kind: Kind) -> anyhow::Result<()> {
@@ -32,7 +38,11 @@ pub fn handover(rig: &mut Rig, kind: Kind) -> anyhow::Result<()> {
         }
         rig.wait_for_master(SECOND);
     })?;
-    ensure!(kind == Kind::OpenSm || cost.pings_lost == 0, "{} pings were lost", cost.pings_lost);
+    if kind == Kind::Weft {
+        let Cost { pings_lost, longest_resolution, .. } = cost;
+        ensure!(pings_lost == 0, "{pings_lost} pings were lost");
+        ensure!(longest_resolution < JOIN_RESEND, "a new neighbour took {longest_resolution:?}");
+    }
     Ok(())
 }
 
