@@ -4,6 +4,7 @@ mod access;
 mod applying;
 mod conventions;
 mod exports;
+mod health;
 mod load;
 mod local;
 mod revocation;

@@ -1,6 +1,7 @@
 //! What is wrong shows steadily, as one problem for each cause, until it ends or is accepted.
 
 use tokio::time::sleep;
+use weft_manager::events::EventKind;
 use weft_manager::report::ProblemKind::{Drained, FlappingSwitch, LostLink, LostSwitch, Paused};
 
 use crate::harness::{Cluster, MOMENT, ROUND, waiting};
@@ -66,4 +67,18 @@ async fn a_drain_and_a_pause_show_until_they_end() {
     cluster.drain(cable, false).await;
     cluster.rest().await;
     assert_eq!(cluster.problem_kinds(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn events_that_are_too_many_to_list_are_counted() {
+    let cluster = Cluster::up("tree-648").await;
+    let (master, switches) = (cluster.master(), 54);
+    let mark = master.events().latest();
+    cluster.set_uplinks("leaf-0", false);
+    sleep(ROUND).await;
+    let events = master.events().after(mark).events;
+    let listed = events.iter().filter(|event| matches!(event.kind, EventKind::Topology { .. })).count();
+    let (nodes, links) = (630 + switches - 1, 630 + 648);
+    let note = format!("{} of {} changes of nodes and links", nodes + links - listed, nodes + links);
+    assert!(events.iter().any(|it| it.kind == EventKind::Omitted && it.message.contains(&note)), "{note}");
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::time::{Instant, sleep};
+use weft_fabric::Policy;
 use weft_fabric::policy::Selector;
 use weft_mad::{AttributeId, PKey, Status, VirtualLanes};
 use weft_manager::{ChangeOptions, Outcome, Subject};
@@ -16,7 +17,7 @@ async fn admit(cluster: &Cluster, key: u16, host: &str) -> Outcome {
     let guid = cluster.guid(host);
     let subject = Subject::Partition { key: PKey(key), members: vec![Selector::Port(guid)] };
     let new = partitions(&format!("p{key}={key}: {guid}=full;"));
-    let edit = move |policy: &mut weft_fabric::Policy| {
+    let edit = move |policy: &mut Policy| {
         new.iter().for_each(|(&key, partition)| policy.api_partitions.insert(key, partition.clone()));
     };
     cluster.edit(ChangeOptions { subject, ..waiting() }, edit).await.unwrap()
@@ -59,7 +60,7 @@ async fn while_paused_a_command_is_applied_only_if_its_ports_show_it_already() {
 #[tokio::test(start_paused = true)]
 async fn a_setting_that_resets_links_across_the_fabric_needs_force() {
     let cluster = Cluster::up("tree-32").await;
-    let edit = |policy: &mut weft_fabric::Policy| policy.link.max_operational_vls = VirtualLanes::ONE;
+    let edit = |policy: &mut Policy| policy.link.max_operational_vls = VirtualLanes::ONE;
     let refusal = cluster.edit(waiting(), edit).await.unwrap_err().to_string();
     assert!(refusal.contains("takes 64 links down"), "{refusal}");
     cluster.rest().await;
@@ -138,4 +139,37 @@ async fn the_fabric_is_not_settled_while_a_repair_runs() {
     cluster.until("the trap", |cluster| !cluster.master().is_settled()).await;
     cluster.until("rest", |cluster| cluster.master().is_settled()).await;
     cluster.check();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_whose_switch_port_has_no_room_for_the_key_is_named() {
+    let cluster = Cluster::up("tree-32").await;
+    for key in 1..32 {
+        assert!(admit(&cluster, key, "host-9").await.applied);
+    }
+    let outcome = admit(&cluster, 32, "host-9").await;
+    assert!(!outcome.applied && outcome.unmet[0].contains("host-9"), "{:?}", outcome.unmet);
+    assert!(admit(&cluster, 33, "host-20").await.applied);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_partition_is_not_applied_without_its_broadcast_group() {
+    let mut fabric = weft_fabric::topology::load("tree-32").unwrap();
+    let (switch, _) = fabric.switches().next().unwrap();
+    fabric.node_mut(switch).switch.as_mut().unwrap().info.as_mut().unwrap().set_multicast_fdb_cap(2);
+    let cluster = Cluster::up_on(fabric, Policy::default()).await;
+    let create = async |key: u16| {
+        let new = partitions(&format!("p{key}={key}, ipoib: ALL_CAS=full;")).get(&PKey(key)).unwrap().clone();
+        let change = ChangeOptions {
+            subject: Subject::Partition { key: PKey(key), members: Vec::new() },
+            ..waiting()
+        };
+        cluster.edit(change, move |policy| policy.api_partitions.insert(PKey(key), new)).await.unwrap()
+    };
+    assert!(create(1).await.applied);
+    for _ in 0..2 {
+        let outcome = create(2).await;
+        assert!(!outcome.applied && outcome.unmet[0].contains("MLID"), "{:?}", outcome.unmet);
+        assert!(create(1).await.applied);
+    }
 }
