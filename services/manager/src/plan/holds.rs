@@ -56,7 +56,7 @@ pub fn of_ports(
 }
 
 /// The hosts whose P_Key tables are known, and would change in a way that `caution` rules out.
-pub fn of_tables(fabric: &Fabric, policy: &Policy, caution: Caution) -> BTreeSet<PortId> {
+fn of_tables(fabric: &Fabric, policy: &Policy, caution: Caution) -> BTreeSet<PortId> {
     let mut wanted: BTreeMap<PortId, Vec<PKey>> = BTreeMap::new();
     for (port, index, block) in pkeys::plan(fabric, policy).writes {
         let table = wanted
@@ -81,6 +81,31 @@ pub fn of_tables(fabric: &Fabric, policy: &Policy, caution: Caution) -> BTreeSet
     wanted.into_iter().filter(|(port, table)| is_harmed(*port, table)).map(|(port, _)| port).collect()
 }
 
+/// Holds the tables of those harmed hosts that `is_doubted` names.
+pub fn hold_tables(
+    model: &mut Model,
+    policy: &Policy,
+    caution: Caution,
+    is_doubted: impl Fn(&PortKey) -> bool,
+) {
+    for port in of_tables(&model.fabric, policy, caution) {
+        let key = model.fabric.key(port);
+        if is_doubted(&key) {
+            model.pending.holds.entry(key).or_default().pkeys = model.fabric.port(port).pkeys.clone();
+        }
+    }
+}
+
+/// For a preview: holds what a takeover of this fabric from another SM would, and returns the policy that it goes by.
+pub fn assume_takeover(model: &mut Model, policy: &Policy, map: &Arc<LidMap>) -> Policy {
+    let fabric = &model.fabric;
+    let running = BTreeSet::from_iter(running_hosts(fabric).map(|port| fabric.key(port)));
+    let subnet_prefix = kept_prefix(fabric, policy, Caution::Takeover).unwrap_or(policy.subnet_prefix);
+    model.pending.holds.extend(of_ports(fabric, policy, map, Caution::Takeover));
+    hold_tables(model, policy, Caution::Takeover, |port| running.contains(port));
+    Policy { subnet_prefix, ..policy.clone() }
+}
+
 /// Ends the holds that have lost their reason, as after an operator has mended the policy.
 pub fn review(model: &mut Model, policy: &Policy, map: &Arc<LidMap>) {
     if model.pending.holds.is_empty() {
@@ -102,12 +127,17 @@ pub fn review(model: &mut Model, policy: &Policy, map: &Arc<LidMap>) {
     });
 }
 
-/// The prefix that most running hosts have. The SA could not serve a part of them under another.
-pub fn running_prefix(fabric: &Fabric) -> Option<SubnetPrefix> {
+/// The prefix that most running hosts have, unless an operator has asked for another. The SA could not serve a part
+/// of the hosts under a prefix of their own.
+pub fn kept_prefix(fabric: &Fabric, policy: &Policy, caution: Caution) -> Option<SubnetPrefix> {
+    if caution == Caution::Takeover && policy.subnet_prefix != SubnetPrefix::LINK_LOCAL {
+        return None;
+    }
     let mut counts: BTreeMap<SubnetPrefix, usize> = BTreeMap::new();
     for info in running_hosts(fabric).filter_map(|port| fabric.port(port).info) {
         *counts.entry(info.gid_prefix()).or_default() += 1;
     }
+    counts.remove(&SubnetPrefix(0));
     counts.into_iter().max_by_key(|&(_, count)| count).map(|(prefix, _)| prefix)
 }
 

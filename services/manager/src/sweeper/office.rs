@@ -63,7 +63,8 @@ impl Office<'_> {
             model.doubt_routes();
         }
         let inputs = Inputs::new(policy.clone(), self.records.lids().clone(), self.publisher.registry());
-        Draft { model, inputs, adopts_live_lids: is_deferring || self.takeover.adopts_live_lids() }
+        let adopts_live_lids = is_deferring || self.takeover.adopts_live_lids();
+        Draft { model, inputs, adopts_live_lids, is_takeover: is_deferring }
     }
 
     pub fn adopt_policy(&mut self) {

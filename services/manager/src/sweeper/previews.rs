@@ -10,7 +10,7 @@ use super::schedule::AUDIT_SLICE;
 use super::waiters::Waiter;
 use crate::hub::Hub;
 use crate::model::{Model, tables};
-use crate::plan::{Inputs, preview, trees};
+use crate::plan::{Inputs, holds, preview, trees};
 use crate::values::{Compute, OperationError, Outcome, Reply};
 use crate::wire::{self, Halt, Wire};
 
@@ -24,6 +24,8 @@ pub struct Draft {
     pub model: Model,
     pub inputs: Inputs,
     pub adopts_live_lids: bool,
+    /// Whether it would be the first after another SM.
+    pub is_takeover: bool,
 }
 
 pub struct Previews {
@@ -64,9 +66,15 @@ impl Previews {
                 let message = "the fabric cannot be read through this worker's port";
                 return drop(reply.send(Err(OperationError::Refused(message.into()))));
             }
-            let Draft { model, inputs, adopts_live_lids } = draft;
-            let mut plan =
-                tools.compute.run_aside(move || preview::preview(model, inputs, adopts_live_lids)).await;
+            let Draft { mut model, mut inputs, adopts_live_lids, is_takeover } = draft;
+            let rehearse = move || {
+                if is_takeover {
+                    inputs.policy =
+                        Arc::new(holds::assume_takeover(&mut model, &inputs.policy, &inputs.lids));
+                }
+                preview::preview(model, inputs, adopts_live_lids)
+            };
+            let mut plan = tools.compute.run_aside(rehearse).await;
             plan.cut_off = outcome.plan.cut_off.clone();
             let _ = reply.send(Ok(Outcome { plan, ..outcome }));
         });
@@ -78,7 +86,7 @@ impl Previews {
         let tools = self.tools.clone();
         self.tasks.spawn(async move {
             if tools.read(&mut draft, false).await.is_ok() {
-                let Draft { model, inputs, adopts_live_lids } = draft;
+                let Draft { model, inputs, adopts_live_lids, .. } = draft;
                 let policy = inputs.policy.clone();
                 let unsent =
                     tools.compute.run_aside(move || preview::unsent(model, inputs, adopts_live_lids));

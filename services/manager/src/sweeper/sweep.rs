@@ -206,7 +206,8 @@ impl Sweeper {
             self.takeover.note_lids_stored();
             self.records.note_restored(!self.model.pending.holds.is_empty());
         }
-        if self.model.pending.unmet().all(|(.., unmet)| unmet.cause.is_none()) {
+        // A port that never takes its write must not keep a later restore from being doubted.
+        if self.model.pending.unmet().all(|(.., unmet)| unmet.cause.is_none() || unmet.is_persistent()) {
             self.records.note_written();
         }
         self.model.doubt_unproven_cables();

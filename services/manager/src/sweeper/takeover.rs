@@ -154,31 +154,25 @@ impl Takeover {
             let fabric = &model.fabric;
             self.doubted = Some(holds::running_hosts(fabric).map(|port| fabric.key(port)).collect());
             model.pending.holds.extend(holds::of_ports(fabric, &self.stored, lids, caution));
-            if caution == Caution::Restore {
-                self.keep_running_settings(model, policy);
-            }
+            self.keep_running_settings(model, policy, caution);
         }
         let (fabric, doubted) = (&model.fabric, self.doubted.get_or_insert_default());
         let is_unread =
             |key: &PortKey| fabric.find_port(*key).is_some_and(|it| fabric.port(it).pkeys.is_none());
         let read: BTreeSet<PortKey> = doubted.extract_if(.., |key| !is_unread(key)).collect();
         if !read.is_empty() {
-            for port in holds::of_tables(fabric, &self.stored, caution) {
-                if read.contains(&fabric.key(port)) {
-                    model.pending.holds.entry(fabric.key(port)).or_default().pkeys =
-                        fabric.port(port).pkeys.clone();
-                }
-            }
+            holds::hold_tables(model, &self.stored, caution, |port| read.contains(port));
         }
         self.caution.take_if(|_| doubted.is_empty());
     }
 
     /// The prefix and the M_Key are the same on every port, so it is the policy that gives way.
-    fn keep_running_settings(&mut self, model: &Model, policy: &Policy) {
+    fn keep_running_settings(&mut self, model: &Model, policy: &Policy, caution: Caution) {
         let (fabric, own) = (&model.fabric, self.own.keys.clone());
-        let prefix =
-            holds::running_prefix(fabric).filter(|_| policy.subnet_prefix == self.stored.subnet_prefix);
-        let has_own_key = ![MKey::NONE, policy.keys.m_key].contains(&own.m_key)
+        let prefix = holds::kept_prefix(fabric, policy, caution)
+            .filter(|_| policy.subnet_prefix == self.stored.subnet_prefix);
+        let has_own_key = caution == Caution::Restore
+            && ![MKey::NONE, policy.keys.m_key].contains(&own.m_key)
             && holds::runs_with_m_key(fabric, own.m_key);
         let keep = move |policy: &mut Policy| {
             policy.subnet_prefix = prefix.unwrap_or(policy.subnet_prefix);

@@ -52,7 +52,7 @@ impl Wire {
     }
 
     /// Reads blocks of tables into the model. One that gets no answer is noted, and so is asked for again.
-    #[tracing::instrument(skip_all)]
+    #[tracing::instrument(name = "read_blocks", skip_all)]
     pub async fn read(&mut self, model: &mut Model, blocks: Vec<(PortId, Block)>) -> Result<(), Halt> {
         if self.confirm(model, blocks.iter().map(|&(port, _)| port), false).await? {
             return Err(Halt::Changed);

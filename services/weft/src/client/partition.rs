@@ -13,7 +13,7 @@ The API adds to the partition file, and changes or removes only what it made its
 Examples:
   weft partition create 0x10 --name red --ipoib --mtu 4096
   weft partition add 0x10 0x0002c90300001235 0x0002c90300001237 --index0 --wait
-  weft partition add 0x7fff all --membership limited    Keep tenants apart in the default partition
+  weft partition add 0x7fff 0x0002c90300001239    Let every tenant reach this port
   weft partition remove 0x10 0x0002c90300001237";
 
 #[derive(Subcommand)]

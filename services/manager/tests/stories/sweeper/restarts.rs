@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use tokio::time::sleep;
 use weft_fabric::{Policy, topology};
-use weft_mad::{Lid, Lmc, SubnetPrefix};
+use weft_mad::{AttributeId, Lid, Lmc, Priority, SubnetPrefix};
 use weft_manager::report::ProblemKind;
-use weft_manager::{ChangeOptions, Config, Parts};
+use weft_manager::{ChangeOptions, Config, Parts, Role};
 use weft_port::{Clock, ExclusivePort};
 use weft_store::FileStore;
 
@@ -113,4 +113,31 @@ async fn a_takeover_moves_no_pkey_index_and_tells_every_host_to_register_again()
     cluster.rest().await;
     assert_eq!(cluster.pkeys("host-9"), [0xFFFF, 0x8020, 0x8010]);
     assert_eq!(cluster.sim.counts().reregistrations.len(), 32);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_takeover_keeps_the_prefix_and_the_tenants_of_another_sm_as_its_plan_has_said() {
+    let prefix = SubnetPrefix(0xFEC0 << 48 | 2);
+    let files = partitions("Default=0x7fff: ALL=limited, SELF=full; red=0x10: ALL_CAS=full;");
+    let policy = Policy {
+        subnet_prefix: prefix,
+        priority: Priority(5),
+        file_partitions: Some(files),
+        ..Policy::default()
+    };
+    let former = Cluster::up_on(topology::load("tree-32").unwrap(), policy).await;
+    let (cluster, keys) = (Cluster::on(former.sim.clone()), former.pkeys("host-9"));
+    let open = Policy { file_partitions: Some(partitions("Default=0x7fff: ALL=full;")), ..Policy::default() };
+    cluster.start(Config { policy: open, ..config("new") }, "host-16").await;
+    cluster.until("a deferring worker", |cluster| cluster.role("new") == Role::Deferring).await;
+    let plan = cluster.master().plan().await.unwrap();
+    assert!(plan.problems.iter().any(|problem| problem.kind == ProblemKind::HeldPorts), "{plan:?}");
+    assert!(plan.steps.iter().all(|step| !step.description.contains("prefix")), "{plan:?}");
+
+    former.crash(WORKER).await;
+    cluster.sim.take_counts();
+    cluster.settle().await;
+    assert_eq!(cluster.sim.counts().sets_of(AttributeId::PKEY_TABLE), plan.pkey_blocks as u64);
+    assert_eq!(cluster.sim.port_info(cluster.sim.port("host-9")).gid_prefix(), prefix);
+    assert_eq!(cluster.pkeys("host-9"), keys);
 }
