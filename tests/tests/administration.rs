@@ -104,7 +104,7 @@ fn saquery_prints_what_it_prints_against_opensm() {
     // Without QoS, OpenSM shows zeros for the lane tables, which it has not read.
     let opensm = theirs.opensm(MANAGER, &["qos TRUE"]);
     let conf = ours.folder().join("opensm.conf");
-    std::fs::write(&conf, format!("qos TRUE\npartition_config_file {partitions}\n")).unwrap();
+    std::fs::write(&conf, format!("qos TRUE\nsa_key 1\npartition_config_file {partitions}\n")).unwrap();
     let _worker = serve(&ours, &["--guid2lid", &lids, "--opensm-conf", conf.to_str().unwrap()]);
     opensm.wait_for_log("SUBNET UP");
 

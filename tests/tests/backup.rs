@@ -173,5 +173,5 @@ fn a_mistake_is_refused_and_loses_nothing() {
     }
     assert!(!folder.0.path().join("new").exists() && folder.read("good.json").contains(backup));
     folder.weft("backup cut.json --state-dir state --replace").success();
-    assert_eq!(folder.read("cut.json").trim(), backup);
+    assert_eq!(folder.read("cut.json").trim(), backup.replace(r#""weft_backup":1"#, r#""weft_backup":2"#));
 }

@@ -102,7 +102,7 @@ fn a_mistake_gets_one_line_and_changes_nothing() {
         ("port reset leaf-1/1", "cut off \"host-2\""),
         ("port disable leaf-0/1", "cut off the subnet manager"),
         ("drain leaf-3", "\"host-7\""),
-        ("lids pin host-3 100", "renumbering"),
+        ("lids pin host-3 100", "another LID"),
         ("lids pin 0x1234 1", "host-0"),
         ("lids export --json", "not JSON"),
         ("set-prefix 0", "cannot be a subnet prefix"),
@@ -212,7 +212,7 @@ fn lids_are_pinned_and_released_and_the_prefix_is_changed() {
 fn a_change_during_a_pause_is_stored_and_reported_as_not_applied() {
     let operator = Operator::start(&[]);
     operator.says("pause");
-    operator.assert_refuses("port disable leaf-0/3", "does not show it yet");
+    operator.assert_refuses("port disable leaf-0/3", "writes are paused");
     assert_eq!(operator.json("port show leaf-0/3")["state"], "active");
     operator.assert_says("plan", "is disabled");
     operator.says("resume");

@@ -154,6 +154,7 @@ async fn every_change_is_in_the_event_stream_and_the_log_with_its_caller() {
         RunSweep: RunSweepRequest {},
         ApplyPolicy: ApplyPolicyRequest { policy_json: r#"{"priority": 3}"#.into() },
         SetSubnetPrefix: SetSubnetPrefixRequest { subnet_prefix: "0xfec0000000000001".into() },
+        AcceptProblems: AcceptProblemsRequest {},
         Pause: PauseRequest {},
         Resume: ResumeRequest {},
         Failover: FailoverRequest {},

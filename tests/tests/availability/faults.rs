@@ -28,10 +28,10 @@ fn etcd_loses_its_leader_and_then_its_quorum() {
 fn etcd_is_full() {
     let (mut cluster, master) = Cluster::start();
     cluster.etcd.set_full(true);
-    cluster.wait_for_concern(master, Role::Master, "space exceeded");
+    cluster.wait_for_concern(master, Role::Master, "out of space");
     let worker = &cluster.workers[master];
-    assert!(worker.cli(&["partition", "create", "0x10"]).refusal().contains("space exceeded"));
-    assert!(worker.cli(&["failover"]).refusal().contains("space exceeded"));
+    assert!(worker.cli(&["partition", "create", "0x10"]).refusal().contains("out of space"));
+    assert!(worker.cli(&["failover"]).refusal().contains("out of space"));
     // The path to host-4 comes back only if the master still writes.
     cluster.sim.reboot(cluster.sim.node("host-4"));
     wait_until("a path", || cluster.resolves());

@@ -99,9 +99,7 @@ impl Desk {
         let mut outcome = Outcome { applied: true, ..Outcome::default() };
         outcome.plan.problems = office.publisher.accept_problems();
         outcome.changed = !outcome.plan.problems.is_empty();
-        if outcome.changed {
-            self.log(change);
-        }
+        self.log(change);
         let _ = reply.send(Ok(outcome));
     }
 

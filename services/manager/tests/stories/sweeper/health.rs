@@ -76,8 +76,12 @@ async fn events_that_are_too_many_to_list_are_counted() {
     let mark = master.events().latest();
     cluster.set_uplinks("leaf-0", false);
     sleep(ROUND).await;
-    let events = master.events().after(mark).events;
-    let listed = events.iter().filter(|event| matches!(event.kind, EventKind::Topology { .. })).count();
+    let mut events = master.events().after(mark).events;
+    while mark + (events.len() as u64) < master.events().latest() {
+        events.extend(master.events().after(mark + events.len() as u64).events);
+    }
+    let is_listed = |kind: &EventKind| matches!(kind, EventKind::Topology { .. });
+    let listed = events.iter().filter(|event| is_listed(&event.kind)).count();
     let (nodes, links) = (630 + switches - 1, 630 + 648);
     let note = format!("{} of {} changes of nodes and links", nodes + links - listed, nodes + links);
     assert!(events.iter().any(|it| it.kind == EventKind::Omitted && it.message.contains(&note)), "{note}");
