@@ -41,6 +41,8 @@ pub struct UnmadeGroup {
 
 #[derive(Default)]
 pub struct Intake {
+    /// Tells it from the intake of another term.
+    term: u64,
     requests: FairQueue<Request>,
     notices: Vec<Notice>,
 }
@@ -52,13 +54,20 @@ impl Intake {
 }
 
 /// A request that waited through another master's term could undo what its host has done since.
-struct CloseIntake(Arc<Administration>);
+struct CloseIntake {
+    administration: Arc<Administration>,
+    term: u64,
+}
 
 impl Drop for CloseIntake {
     fn drop(&mut self) {
-        *self.0.intake.lock() = None;
-        self.0.round.send_replace(Round { number: u64::MAX, unmade: Vec::new() });
-        self.0.hub.post("groups", []);
+        let Administration { intake, round, hub, .. } = &*self.administration;
+        // An aborted task may be dropped after the next term has begun.
+        let mut intake = intake.lock();
+        if intake.take_if(|intake| intake.term == self.term).is_some() {
+            round.send_replace(Round { number: u64::MAX, unmade: Vec::new() });
+            hub.post("groups", []);
+        }
     }
 }
 
@@ -79,9 +88,10 @@ impl Administration {
     ///
     /// Requests are taken in from the call on, since the sweeper may tell hosts to rejoin before the first poll.
     pub fn run(self: Arc<Self>, transactor: Transactor, writer: Writer) -> impl Future<Output = ()> {
-        *self.intake.lock() = Some(Intake::default());
+        let term = self.begun_rounds.fetch_add(1, SeqCst);
+        *self.intake.lock() = Some(Intake { term, ..Intake::default() });
         self.round.send_replace(Round::default());
-        let close = CloseIntake(Arc::clone(&self));
+        let close = CloseIntake { administration: Arc::clone(&self), term };
         async move {
             let _close = close;
             self.serve(transactor, writer).await;
@@ -213,7 +223,7 @@ mod tests {
     use crate::values::{Compute, Snapshot};
 
     #[tokio::test(start_paused = true)]
-    async fn a_join_that_comes_before_the_task_first_runs_is_answered() {
+    async fn a_join_is_answered_though_the_task_starts_late_and_the_last_one_ends_late() {
         let simulator = Simulator::start(topology::generate::tree(4), Options::default());
         let (mut fabric, host, hub) = (simulator.fabric(), Lid(7), Arc::new(Hub::default()));
         fabric.port_mut(simulator.port("host-1")).info = Some(PortInfo::default().with_lid(host));
@@ -224,7 +234,9 @@ mod tests {
         let transactor = Transactor::new(port, Limits::default());
         let writer = MemoryStore::new().writer().await.unwrap();
 
+        let former = administration.clone().run(transactor.clone(), writer.clone());
         let term = administration.clone().run(transactor.clone(), writer);
+        drop(former);
         let bytes = SaHeader::new::<MemberRecord>(Method::SET, 0).single(&MemberRecord::default());
         administration.receive(&transactor, Packet { address: Address::general_services(host), bytes });
         tokio::time::timeout(Duration::from_millis(1), term).await.unwrap_err();

@@ -128,13 +128,8 @@ impl Takeover {
         after_foreign_master: bool,
         was_deferring: bool,
     ) {
-        let has_held_port = self.has_held_port.take();
-        if has_held_port == Some(true) {
-            // They were never out of sight: this SM has only just begun to look.
-            model.pending.reregister.clear();
-        }
         // A right MasterSMLID proves nothing: another SM may have run on this very port.
-        let is_unwitnessed = has_held_port == Some(false);
+        let is_unwitnessed = self.has_held_port.take() == Some(false);
         if after_foreign_master || was_deferring || is_unwitnessed {
             model.doubt_joins();
         }

@@ -105,6 +105,10 @@ fn check_view(model: &Fabric, truth: &Fabric, layout: &Fabric) -> Verdict {
 
 fn check_partitions(world: &World, fabric: &Fabric) -> Verdict {
     let policy = stored(&world.store).policy;
+    // A restored policy from before the first partition leaves every table as it is.
+    if policy.as_ref().is_some_and(|policy| !policy.manages_partitions()) {
+        return Ok(());
+    }
     for &host in &world.hosts {
         let guid = fabric.port(host).guid.unwrap();
         let expected: BTreeSet<PKey> =

@@ -86,3 +86,18 @@ async fn a_store_that_went_back_ends_the_proof_whether_or_not_a_worker_saw_it() 
         assert_eq!(cluster.master().registry().members_of(BROADCAST).count(), 1, "{is_seen}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_host_that_the_last_master_had_lost_is_told_though_the_port_was_held() {
+    let cluster = Cluster::new();
+    let shared = agent(&cluster);
+    pair_behind(&cluster, &shared).await;
+    let member = cluster.member("host-13", 0xFFFF);
+    cluster.settle().await;
+    cluster.set_uplinks("leaf-3", false);
+    cluster.settle().await;
+    cluster.crash("a").await;
+    cluster.set_uplinks("leaf-3", true);
+    cluster.settle().await;
+    assert_eq!((member.joins(), cluster.master().registry().members_of(BROADCAST).count()), (2, 1));
+}
