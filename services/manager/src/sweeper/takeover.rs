@@ -61,9 +61,10 @@ struct Refusal {
 impl Takeover {
     pub fn new(beginning: Beginning, stored: &Stored, inherited: Option<&Snapshot>) -> Self {
         let policy = Arc::new(stored.policy.clone().unwrap_or_default());
-        // A policy that the ports were given, and that they no longer show, may be from before a restore.
-        let is_confirmed =
-            stored.is_policy_unwritten || inherited.is_some_and(|it| it.subnet.policy == policy);
+        // A policy that the ports do not show may be from before a restore, or a change that was never written. But
+        // etcd's snapshot may have caught such a change, and it is restored with every worker stopped.
+        let is_unfinished = stored.is_policy_unwritten && (inherited.is_some() || beginning.is_restart);
+        let is_confirmed = is_unfinished || inherited.is_some_and(|it| it.subnet.policy == policy);
         let had_holds =
             inherited.is_some_and(|it| it.report.problems.iter().any(|it| it.kind == ProblemKind::HeldPorts));
         let caution = match beginning.is_new_subnet {

@@ -52,6 +52,9 @@ pub struct Ledger {
     pub packets: DefaultHasher,
     /// While another SM runs the fabric. It owes our store nothing.
     pub is_foreign: bool,
+    /// What the store held before it last went back under a running master. Until that master notices, it grants a
+    /// repeated request from memory.
+    pub overwritten: Option<Stored>,
     /// What a restore gave each running host. It may be written once an operator consents, or the host has been away.
     restored: BTreeMap<PortId, Vec<(PortGuid, PKey, Option<PKey>)>>,
     /// The ports whose LIDs a restore forgot. Another port may get one while its owner is away.

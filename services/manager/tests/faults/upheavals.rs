@@ -35,6 +35,7 @@ pub async fn strike(world: &World, mut random: Random) {
         match kind {
             0 | 1 => {
                 info!("FAULT the store goes back to a snapshot");
+                world.ledger.lock().overwritten = (kind == 0).then(|| stored(&world.store));
                 world.store.rewind(&snapshot);
                 world.note_restore(&state);
             }

@@ -12,6 +12,7 @@ use weft_mad::sa::{JoinState, MemberRecord, Query, SaHeader};
 use weft_mad::{Gid, Header, Layout, Method, Mtu, PKey, PortGuid, Status, SubnetPrefix};
 use weft_manager::report::ProblemKind;
 use weft_manager::{ChangeOptions, Manager, OperationError, Outcome, Successor};
+use weft_store::Stored;
 
 use crate::harness::BROADCAST;
 use crate::ledger::{NOTHING_LOST, TENANTS, stored};
@@ -139,8 +140,12 @@ async fn change_tenant(
     });
     let outcome = call(seat, edit).await?;
     let found = granted(stored(&world.store).policy.as_ref(), guid, tenant);
-    assert!(found == key, "{NOTHING_LOST}: {guid} was given {key:?}, and the store has {found:?}");
     let mut ledger = world.ledger.lock();
+    let had_it = |state: &Stored| granted(state.policy.as_ref(), guid, tenant) == key;
+    if found != key && !outcome.changed && ledger.overwritten.as_ref().is_some_and(had_it) {
+        return Ok(outcome);
+    }
+    assert!(found == key, "{NOTHING_LOST}: {guid} was given {key:?}, and the store has {found:?}");
     let grant = ledger.grants.entry((guid, tenant)).or_default();
     grant.stored = [key].into();
     if outcome.applied {
@@ -185,11 +190,15 @@ pub async fn join_groups(world: &World, mut random: Random) {
         }
         let is_certain = !world.ledger.lock().unanswered.contains(&(port, group));
         if status == Ok(Status::SUCCESS) && is_certain && !was_doubtful && absences() == before {
-            let is_stored = stored(&world.store).registry.member(mgid(group), guid).is_some();
-            assert!(
-                is_stored == joins,
-                "{NOTHING_LOST}: the store lacks the change of {guid} in group {group}"
-            );
+            let shows_it = |state: &Stored| state.registry.member(mgid(group), guid).is_some() == joins;
+            if !shows_it(&stored(&world.store)) {
+                let was_lost_by_restore = world.ledger.lock().overwritten.as_ref().is_some_and(shows_it);
+                assert!(
+                    was_lost_by_restore,
+                    "{NOTHING_LOST}: the store lacks the change of {guid} in group {group}"
+                );
+                continue;
+            }
             world.ledger.lock().joins.insert((port, group), joins);
         }
     }

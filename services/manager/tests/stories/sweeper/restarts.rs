@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::time::sleep;
 use weft_fabric::{Policy, topology};
@@ -140,4 +141,24 @@ async fn a_takeover_keeps_the_prefix_and_the_tenants_of_another_sm_as_its_plan_h
     assert_eq!(cluster.sim.counts().sets_of(AttributeId::PKEY_TABLE), plan.pkey_blocks as u64);
     assert_eq!(cluster.sim.port_info(cluster.sim.port("host-9")).gid_prefix(), prefix);
     assert_eq!(cluster.pkeys("host-9"), keys);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_snapshot_that_caught_a_change_half_way_is_doubted_like_any_other() {
+    let cluster = Cluster::up("tree-32").await;
+    let give = |tenant: &str| {
+        let tenant = partitions(&format!("{tenant}: {}=full;", cluster.guid("host-9")));
+        move |policy: &mut Policy| policy.api_partitions = tenant
+    };
+    cluster.sim.configure(|options| options.answer_time = Duration::from_millis(5));
+    cluster.edit(ChangeOptions { wait: false, ..waiting() }, give("red=0x10")).await.unwrap();
+    let snapshot = cluster.store.snapshot();
+    assert!(weft_store::load(&cluster.store).await.unwrap().is_policy_unwritten);
+    assert!(cluster.edit(waiting(), give("blue=0x20")).await.unwrap().applied);
+    let keys = cluster.pkeys("host-9");
+
+    cluster.crash(WORKER).await;
+    cluster.store.rewind(&snapshot);
+    cluster.restart().await;
+    assert_eq!((cluster.pkeys("host-9"), cluster.problems(ProblemKind::HeldPorts).len()), (keys, 1));
 }
