@@ -30,17 +30,11 @@ fn basis(model: &Model) -> [u64; 3] {
 fn plan(model: &Model, inputs: &Inputs) -> Planned {
     let (fabric, members) = (&model.fabric, inputs.registry.multicast_members());
     let top = top(model, &members);
-    let are_all_stale = model.trees.basis != Some(basis(model)) || model.trees.top != Some(top);
     // A block that could not be read is written whole, so each of its groups needs its tree.
-    let unread = tables::wanted_multicast(model, top).into_iter().filter_map(|(_, block)| match block {
-        Block::Multicast(index, _) => Some(index),
-        _ => None,
-    });
-    let unread: BTreeSet<u16> = unread.collect();
-    let is_stale = |mlid: &Lid| {
-        let block = (mlid.0 - Lid::FIRST_MULTICAST.0) / MulticastBlock::MLIDS as u16;
-        are_all_stale || model.trees.stale.contains(mlid) || unread.contains(&block)
-    };
+    let are_all_stale = model.trees.basis != Some(basis(model))
+        || model.trees.top != Some(top)
+        || !tables::wanted_multicast(model, top).is_empty();
+    let is_stale = |mlid: &Lid| are_all_stale || model.trees.stale.contains(mlid);
     let stale: Vec<Lid> = (Lid::FIRST_MULTICAST.0..=top.0).map(Lid).filter(is_stale).collect();
 
     let mut stages = Vec::new();

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use tokio::sync::Notify;
 use tokio::time::sleep;
 use weft_fabric::topology::{self, Builder};
 use weft_fabric::{Policy, PortId};
-use weft_mad::{AttributeId, Lid, Method, PortInfo, PortNumber, PortState, Status};
+use weft_mad::{AttributeId, Lid, PortInfo, PortNumber, PortState, Status};
 use weft_manager::report::ProblemKind;
 use weft_sim::{Fault, Options, Reaction, Simulator, check};
 
@@ -46,27 +45,22 @@ async fn no_route_is_moved_toward_a_switch_that_has_refused_its_own() {
 #[tokio::test(start_paused = true)]
 async fn a_takeover_that_stalls_is_not_woken_again_and_again_by_a_trigger() {
     let cluster = Cluster::pair().await;
-    // The successor finds its own port, and then the adapter answers nothing more.
-    let own = cluster.sim.port("host-16");
-    cluster.sim.pull(cluster.sim.cable("leaf-3", "spine-1"));
-    let sets = Arc::new(AtomicUsize::new(0));
-    let seen = sets.clone();
-    cluster.sim.filter(move |from, packet| {
-        let is_set = from == own && packet.header().is_some_and(|header| header.method() == Method::SET);
-        seen.fetch_add(usize::from(is_set), Ordering::Relaxed);
-        false
-    });
+    cluster.sim.configure(|options| options.answer_time = Duration::from_millis(40));
+    let writes = cluster.sim.writes();
     cluster.crash("a").await;
-    while sets.load(Ordering::Relaxed) == 0 {
-        sleep(Duration::from_micros(10)).await;
-    }
-    // Without the store its gate closes, so each sweep halts at its first write. Traps go on coming.
-    cluster.sim.configure(|options| options.answer_time = Duration::from_millis(100));
-    cluster.store.set_running(false);
-    cluster.sim.pull(cluster.sim.cable("leaf-5", "spine-1"));
-    sleep(2 * ROUND).await;
+    cluster.until("a first write", |_| writes.try_recv().is_ok()).await;
+    // Its gate closes while it waits for these answers, so each later sweep halts at its first write.
     cluster.sim.configure(|options| options.answer_time = Duration::from_micros(1));
+    cluster.store.set_running(false);
+    let lost = Vec::from_iter((8..32).map(|number| {
+        let host = cluster.sim.node(&format!("host-{number}"));
+        cluster.sim.inject(Fault::sets(host, AttributeId::PORT_INFO, Reaction::Drop))
+    }));
     sleep(ROUND).await;
+    lost.into_iter().for_each(|fault| cluster.sim.mend(fault));
+    (1..8).for_each(|number| cluster.sim.rename(cluster.sim.node(&format!("host-{number}")), "renamed"));
+    sleep(MOMENT).await;
+    assert!(!cluster.status("b").serving && !cluster.manager("b").trap_counts().is_empty());
     cluster.sim.take_counts();
     sleep(Duration::from_secs(1)).await;
     assert!(cluster.sim.counts().gets < 500, "{:?}", cluster.sim.counts());
@@ -76,17 +70,13 @@ async fn a_takeover_that_stalls_is_not_woken_again_and_again_by_a_trigger() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_switch_that_reboots_while_its_trees_are_read_does_not_come_up_without_routes() {
+async fn a_switch_whose_reboot_is_found_as_its_trees_are_read_does_not_come_up_without_routes() {
     let cluster = Cluster::up("tree-32").await;
     cluster.sim.configure(|options| options.trap_loss = 1.0);
     let (leaf, host) = (cluster.sim.node("leaf-3"), cluster.sim.port("host-13"));
-    let (reading, signal) = (Arc::new(Notify::new()), AttributeId::MULTICAST_FORWARDING_TABLE);
-    let notify = reading.clone();
-    let first_read = Fault::gets(leaf, signal, Reaction::Drop).times(1).when(move |_, _| {
-        notify.notify_one();
-        true
-    });
-    cluster.sim.inject(first_read);
+    // After the pause, the first that a pass asks of that switch is its trees.
+    cluster.master().pause(waiting()).await.unwrap();
+    assert!(cluster.join("host-5").await);
     let unrouted = Arc::new(AtomicUsize::new(0));
     let seen = unrouted.clone();
     cluster.sim.observe(move |fabric, write| {
@@ -96,11 +86,9 @@ async fn a_switch_that_reboots_while_its_trees_are_read_does_not_come_up_without
         let is_routed = fabric.port(host).lids().is_some_and(|range| table.port(range.base).is_some());
         seen.fetch_add(usize::from(activates && write.port == host && !is_routed), Ordering::Relaxed);
     });
-    let reboot = async {
-        reading.notified().await;
-        cluster.sim.reboot(leaf);
-    };
-    assert!(tokio::join!(reboot, cluster.join("host-5")).1);
+    cluster.sim.reboot(leaf);
+    sleep(MOMENT).await;
+    cluster.master().resume(waiting()).await.unwrap();
     cluster.rest().await;
     cluster.check();
     assert_eq!(unrouted.load(Ordering::Relaxed), 0);
