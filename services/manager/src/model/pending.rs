@@ -46,8 +46,10 @@ impl LinkChange {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Hold {
     pub lids: bool,
-    /// Its table, as it was found.
+    /// Its table, as it was found, less what has been revoked.
     pub pkeys: Option<Box<[PKey]>>,
+    /// The partitions of which an operator has since taken a key from it.
+    pub revoked: BTreeSet<PKey>,
     /// Its link, which policy disables.
     pub link: bool,
 }

@@ -7,6 +7,7 @@ use weft_fabric::policy::PortSettings;
 use weft_fabric::{Fabric, LidMap, Policy, PortId, PortKey};
 use weft_mad::PortNumber;
 
+use super::revocations::Revocations;
 use super::{lids, links};
 use crate::model::{LinkChange, Model, Topic};
 use crate::values::{OperationError, name_some};
@@ -21,6 +22,7 @@ pub struct Admitted {
     pub resets: Vec<PortKey>,
     pub deed: Option<Deed>,
     links: BTreeMap<PortKey, LinkChange>,
+    revocations: Revocations,
 }
 
 /// What is done once, and not stored.
@@ -34,7 +36,14 @@ pub enum Deed {
 
 impl Admitted {
     pub fn unchanged(policy: &Arc<Policy>, deed: Option<Deed>) -> Self {
-        Self { policy: policy.clone(), cut_off: Vec::new(), resets: Vec::new(), deed, links: BTreeMap::new() }
+        Self {
+            policy: policy.clone(),
+            cut_off: Vec::new(),
+            resets: Vec::new(),
+            deed,
+            links: BTreeMap::new(),
+            revocations: Revocations::default(),
+        }
     }
 
     /// Leaves in the model what the next pass must know, beside the policy.
@@ -45,6 +54,7 @@ impl Admitted {
             owed.frees_widths |= new.frees_widths;
             owed.frees_speeds |= new.frees_speeds;
         }
+        self.revocations.enact(model);
         match self.deed {
             Some(Deed::Reset) => model.revisions.raise(Topic::Retry),
             Some(Deed::Reroute) => model.revisions.raise(Topic::Reroute),
@@ -88,7 +98,8 @@ pub fn admit(
             )));
         }
     }
-    Ok(Admitted { policy: Arc::new(new), cut_off, resets, deed: None, links: changes })
+    let revocations = Revocations::between(model, old, &new);
+    Ok(Admitted { policy: Arc::new(new), cut_off, resets, deed: None, links: changes, revocations })
 }
 
 pub fn admit_reset(

@@ -55,8 +55,8 @@ pub fn of_ports(
     holds
 }
 
-/// The hosts whose P_Key tables are known, and would change in a way that `caution` rules out.
-fn of_tables(fabric: &Fabric, policy: &Policy, caution: Caution) -> BTreeSet<PortId> {
+/// The P_Key tables that `policy` would change, as they would be.
+pub fn changed_tables(fabric: &Fabric, policy: &Policy) -> BTreeMap<PortId, Vec<PKey>> {
     let mut wanted: BTreeMap<PortId, Vec<PKey>> = BTreeMap::new();
     for (port, index, block) in pkeys::plan(fabric, policy).writes {
         let table = wanted
@@ -65,6 +65,11 @@ fn of_tables(fabric: &Fabric, policy: &Policy, caution: Caution) -> BTreeSet<Por
         let slots = table.iter_mut().skip(usize::from(index) * PKeyBlock::KEYS);
         slots.zip(block.keys()).for_each(|(slot, key)| *slot = key);
     }
+    wanted
+}
+
+/// The hosts whose P_Key tables are known, and would change in a way that `caution` rules out.
+fn of_tables(fabric: &Fabric, policy: &Policy, caution: Caution) -> BTreeSet<PortId> {
     let is_harmed = |port: PortId, table: &[PKey]| {
         let held = BTreeSet::from_iter(fabric.port(port).held_pkeys());
         // The last master's port had keys that go with being the master.
@@ -78,7 +83,11 @@ fn of_tables(fabric: &Fabric, policy: &Policy, caution: Caution) -> BTreeSet<Por
             Caution::Restore => !was_master || table.iter().any(is_new),
         }
     };
-    wanted.into_iter().filter(|(port, table)| is_harmed(*port, table)).map(|(port, _)| port).collect()
+    changed_tables(fabric, policy)
+        .into_iter()
+        .filter(|(port, table)| is_harmed(*port, table))
+        .map(|(port, _)| port)
+        .collect()
 }
 
 /// Holds the tables of those harmed hosts that `is_doubted` names.
@@ -123,7 +132,7 @@ pub fn review(model: &mut Model, policy: &Policy, map: &Arc<LidMap>) {
         hold.lids &= ports.get(key).is_some_and(|now| now.lids);
         hold.link &= policy.ports.get(key).is_some_and(|it| it.enabled == Some(false)) && !is_disabled;
         hold.pkeys.take_if(|_| port.filter(is_known).is_some_and(|port| !tables.contains(&port)));
-        *hold != Hold::default()
+        hold.lids || hold.link || hold.pkeys.is_some()
     });
 }
 

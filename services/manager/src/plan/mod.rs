@@ -12,6 +12,7 @@ mod partitions;
 mod ports;
 pub mod preview;
 mod qos;
+mod revocations;
 pub mod routes;
 mod states;
 mod switches;

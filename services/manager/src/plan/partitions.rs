@@ -6,6 +6,7 @@ use weft_fabric::PortId;
 use weft_fabric::tables::pkeys;
 use weft_mad::PKeyBlock;
 
+use super::revocations::{narrow, widest};
 use super::{Findings, Flow, Inputs, Phase, Planned};
 use crate::model::{Block, Model, Part, Why, Write};
 use crate::values::report::{Problem, ProblemKind};
@@ -41,16 +42,24 @@ fn plan(model: &Model, inputs: &Inputs) -> Planned {
     })
 }
 
-/// The held ports with their switch ports, and the writes that give a rebooted one its table back.
+/// The held ports with their switch ports, and the writes that take revoked keys from them, or give a rebooted port
+/// its table back.
 fn keep_held_tables(model: &Model) -> (BTreeSet<PortId>, Vec<(PortId, u16, PKeyBlock)>) {
     let (fabric, mut held, mut writes) = (&model.fabric, BTreeSet::new(), Vec::new());
     for (&key, hold) in &model.pending.holds {
         let Some((port, found)) = fabric.find_port(key).zip(hold.pkeys.as_deref()) else { continue };
-        held.extend([port].into_iter().chain(fabric.port(port).peer));
-        let present = fabric.port(port).pkeys.as_deref().unwrap_or_default();
-        let blocks = present.chunks(PKeyBlock::KEYS).zip(found.chunks(PKeyBlock::KEYS)).zip(0..);
-        let differing = blocks.filter(|((present, found), _)| present != found);
-        writes.extend(differing.map(|((_, found), index)| (port, index, PKeyBlock::new(found))));
+        let present = |port| fabric.port(port).pkeys.as_deref().unwrap_or_default();
+        let guard = fabric.port(port).peer.map(|guard| {
+            let mut table = present(guard).to_vec();
+            hold.revoked.iter().for_each(|&base| narrow(&mut table, base, widest(found, base)));
+            (guard, table)
+        });
+        for (port, wanted) in [(port, found.to_vec())].into_iter().chain(guard) {
+            held.insert(port);
+            let blocks = present(port).chunks(PKeyBlock::KEYS).zip(wanted.chunks(PKeyBlock::KEYS)).zip(0..);
+            let differing = blocks.filter(|((present, wanted), _)| present != wanted);
+            writes.extend(differing.map(|((_, wanted), index)| (port, index, PKeyBlock::new(wanted))));
+        }
     }
     (held, writes)
 }

@@ -126,8 +126,9 @@ impl<'a> Judge<'a> {
             Subject::Link(_) => hold.link && self.ends.contains(&port),
             Subject::Lid(guid) => hold.lids && fabric.port(port).guid == Some(*guid),
             Subject::Partition { key, members } => hold.pkeys.as_ref().is_some_and(|table| {
-                covers(fabric, members, port)
-                    || members.is_empty() && table.iter().any(|held| held.base() == *key)
+                let is_concerned = covers(fabric, members, port)
+                    || members.is_empty() && table.iter().any(|held| held.base() == *key);
+                is_concerned && !hold.revoked.contains(key)
             }),
             Subject::Nothing | Subject::Subnet => false,
         }

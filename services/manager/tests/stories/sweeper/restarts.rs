@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::sleep;
+use weft_fabric::policy::Selector;
 use weft_fabric::{Policy, topology};
-use weft_mad::{AttributeId, Lid, Lmc, Priority, SubnetPrefix};
+use weft_mad::{AttributeId, Lid, Lmc, PKey, Priority, SubnetPrefix};
 use weft_manager::report::ProblemKind;
-use weft_manager::{ChangeOptions, Config, Parts, Role};
+use weft_manager::{ChangeOptions, Config, Parts, Role, Subject};
 use weft_port::{Clock, ExclusivePort};
 use weft_store::FileStore;
 
@@ -161,4 +162,32 @@ async fn a_snapshot_that_caught_a_change_half_way_is_doubted_like_any_other() {
     cluster.store.rewind(&snapshot);
     cluster.restart().await;
     assert_eq!((cluster.pkeys("host-9"), cluster.problems(ProblemKind::HeldPorts).len()), (keys, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_port_loses_a_key_that_is_taken_from_it_and_gains_none() {
+    let cluster = Cluster::up("tree-32").await;
+    let (guid, guard) =
+        (cluster.guid("host-9"), cluster.sim.layout().port(cluster.sim.port("host-9")).peer.unwrap());
+    let set = async |subject: u16, keys: &[u16]| {
+        let text: String = keys.iter().map(|key| format!("p{key}={key}: {guid}=full;")).collect();
+        let subject = Subject::Partition { key: PKey(subject), members: vec![Selector::Port(guid)] };
+        let edit = move |policy: &mut Policy| policy.api_partitions = partitions(&text);
+        cluster.edit(ChangeOptions { subject, ..waiting() }, edit).await.unwrap().applied
+    };
+    assert!(set(1, &[1, 2]).await);
+    cluster.rest().await;
+    let snapshot = cluster.store.snapshot();
+    assert!(set(3, &[1, 2, 3]).await);
+    cluster.crash(WORKER).await;
+    cluster.store.rewind(&snapshot);
+    cluster.restart().await;
+
+    assert!(set(1, &[2]).await);
+    assert!(!set(4, &[2, 4]).await && !set(1, &[1, 2, 4]).await);
+    assert_eq!(cluster.pkeys("host-9"), [0xFFFF, 0x8002, 0x8003]);
+    assert_eq!(
+        Vec::from_iter(cluster.sim.fabric().port(guard).held_pkeys().map(|key| key.0)),
+        cluster.pkeys("host-9")
+    );
 }
