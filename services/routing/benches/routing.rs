@@ -39,6 +39,12 @@ fn fabrics(criterion: &mut Criterion) {
 
         // Fresh tables over old ones, which off a tree must be written so that the two close no credit loop.
         let fresh = route(&damaged).expect("tables");
+        for (kind, routing) in [("repaired", &repair(&damaged).expect("tables")), ("fresh", &fresh)] {
+            let writes = write_order(&fabric, routing).concat();
+            let withheld = writes.iter().map(|write| write.withheld_entries()).filter(|&entries| entries > 0);
+            let (blocks, entries) = (withheld.clone().count(), withheld.sum::<u32>());
+            println!("{spec}, {kind}: {} Sets, of which {blocks} withhold {entries} entries", writes.len());
+        }
         group.bench_function(BenchmarkId::new("order", spec), |bencher| {
             bencher.iter(|| write_order(&fabric, &fresh));
         });

@@ -41,6 +41,11 @@ impl BlockWrite {
     pub fn is_awaited_by_all(self) -> bool {
         self.is_awaited_by_all
     }
+
+    /// How many LIDs it leaves without a route, until a later stage writes the block again.
+    pub fn withheld_entries(self) -> u32 {
+        self.withheld.count_ones()
+    }
 }
 
 impl Routing {
