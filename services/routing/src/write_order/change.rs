@@ -72,13 +72,18 @@ impl<'a> Change<'a> {
     }
 
     /// Plans every write, with no regard to credit loops.
-    pub fn plan_alone(&mut self) {
+    pub fn plan_alone(mut self) -> Self {
         for stage in 0..PATIENCE {
             if !self.plan_stage(stage, None) && stage > 0 {
                 break;
             }
         }
         self.plan_rest(None);
+        // It is replayed only if it replaces a route, and a cold start holds one for every block number.
+        if self.replaced == 0 {
+            self.mixture.blocks = Vec::new();
+        }
+        self
     }
 
     /// Plans the blocks that can be written whole, and says whether there were any. `turns` must hold those of the
@@ -121,6 +126,9 @@ impl<'a> Change<'a> {
     /// Calls `look` for each stage of the plan that may meet old entries, with its writes on their way and the LIDs
     /// that they change.
     pub fn replay(&mut self, mut look: impl FnMut(&mut Mixture, u64)) {
+        if self.replaced == 0 {
+            return;
+        }
         for block in &mut self.mixture.blocks {
             (block.may_be_old, block.may_be_new) = (u64::MAX, 0);
         }

@@ -77,14 +77,13 @@ pub fn write_order(fabric: &Fabric, routing: &Routing) -> Vec<Vec<BlockWrite>> {
     if tables.iter().all(is_settled) {
         return Vec::new();
     }
-    let unplanned = || -> Vec<Change> {
+    let unplanned = || {
         let blocks = 0..=routing.top.0 / LinearBlock::LIDS as u16;
-        blocks.into_par_iter().map(|block| Change::new(fabric, &graph, &tables, block)).collect()
+        blocks.into_par_iter().map(|block| Change::new(fabric, &graph, &tables, block))
     };
-    let mut changes = unplanned();
-    changes.par_iter_mut().for_each(Change::plan_alone);
+    let mut changes: Vec<Change> = unplanned().map(Change::plan_alone).collect();
     if let Some(risk) = routing.usage.as_ref().and_then(|usage| Risk::assess(&graph, usage, &mut changes)) {
-        changes = unplanned();
+        changes = unplanned().collect();
         risk.plan(&mut changes);
     }
     into_stages(&graph, changes.into_iter().flat_map(|change| change.plan))
