@@ -130,6 +130,7 @@ impl Header {
     }
 
     /// The header of the answer to this request.
+    #[inline]
     pub fn reply(self, status: Status) -> Self {
         self.with_method(self.method().response())
             .with_status(status)

@@ -100,24 +100,29 @@ impl PKey {
     pub const DEFAULT: Self = Self(0x7FFF);
     pub const EMPTY: Self = Self(0);
 
+    #[inline]
     pub const fn base(self) -> Self {
         Self(self.0 & 0x7FFF)
     }
 
+    #[inline]
     pub const fn full(self) -> Self {
         Self(self.0 | 0x8000)
     }
 
+    #[inline]
     pub const fn is_full(self) -> bool {
         self.0 & 0x8000 != 0
     }
 
     /// Whether this is a free slot of a table.
+    #[inline]
     pub const fn is_empty(self) -> bool {
         self.base().0 == 0
     }
 
     /// Whether holders of these two keys can talk: one partition, and not both limited.
+    #[inline]
     pub const fn admits(self, other: Self) -> bool {
         !self.is_empty() && self.base().0 == other.base().0 && (self.is_full() || other.is_full())
     }
@@ -157,14 +162,17 @@ impl Lid {
     pub const FIRST_MULTICAST: Self = Self(0xC000);
     pub const PERMISSIVE: Self = Self(0xFFFF);
 
+    #[inline]
     pub const fn is_unicast(self) -> bool {
         self.0 != 0 && self.0 <= Self::LAST_UNICAST.0
     }
 
+    #[inline]
     pub const fn is_multicast(self) -> bool {
         self.0 >= Self::FIRST_MULTICAST.0 && self.0 != Self::PERMISSIVE.0
     }
 
+    #[inline]
     pub const fn index(self) -> usize {
         self.0 as usize
     }
@@ -173,6 +181,7 @@ impl Lid {
 impl Lmc {
     pub const MAX: Self = Self(7);
 
+    #[inline]
     pub const fn lid_count(self) -> u16 {
         1 << (self.0 & 7)
     }
@@ -184,6 +193,7 @@ impl PortNumber {
     /// In a forwarding table: drop the packet.
     pub const NO_ROUTE: Self = Self(255);
 
+    #[inline]
     pub const fn index(self) -> usize {
         self.0 as usize
     }
@@ -225,18 +235,22 @@ pub struct Gid(pub u128);
 transparent_value!(Gid);
 
 impl Gid {
+    #[inline]
     pub const fn new(prefix: SubnetPrefix, guid: PortGuid) -> Self {
         Self((prefix.0 as u128) << 64 | guid.0 as u128)
     }
 
+    #[inline]
     pub const fn prefix(self) -> SubnetPrefix {
         SubnetPrefix((self.0 >> 64) as u64)
     }
 
+    #[inline]
     pub const fn guid(self) -> PortGuid {
         PortGuid(self.0 as u64)
     }
 
+    #[inline]
     pub const fn is_multicast(self) -> bool {
         self.0 >> 120 == 0xFF
     }

@@ -161,6 +161,7 @@ impl Rate {
     }
 
     /// In Mb/s; 0 for a code that names no rate.
+    #[inline]
     pub fn megabits(self) -> u32 {
         const TENTHS_OF_GIGABITS: [u32; 25] = [
             0, 0, 25, 100, 300, 50, 200, 400, 600, 800, 1200, 140, 560, 1120, 1680, 250, 1000, 2000, 3000,
@@ -178,6 +179,7 @@ impl Rate {
         Self::all().find(|rate| rate.megabits() == megabits)
     }
 
+    #[inline]
     pub fn slower(self, other: Self) -> Self {
         if other.megabits() < self.megabits() { other } else { self }
     }

@@ -15,8 +15,8 @@ use weft_sa::{Answer, Directory, Readings, Registry, Request, Sources};
 const HOSTS: usize = 11_664;
 /// The components that rdma_cm gives.
 const MASK: u64 = 0x780F;
-/// A snapshot first follows every route, then summarizes those in demand, and then has its summaries.
-const ROUNDS: [(&str, u32); 3] = [("the first", 50_000), ("the next", 950_000), ("a further", 5_000_000)];
+/// A snapshot summarizes its routes while it answers the first round, and has its summaries in the second.
+const ROUNDS: [(&str, u32); 2] = [("the first", 50_000), ("the next", 5_000_000)];
 
 fn subnet() -> Arc<Subnet> {
     let (mut fabric, policy) = (topology::generate::tree(HOSTS), Policy::default());

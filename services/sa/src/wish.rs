@@ -1,7 +1,7 @@
 //! Selectors: what a request asks of an MTU, a rate or a packet lifetime.
 
 use std::fmt;
-use std::iter::{once, successors};
+use std::iter::from_fn;
 
 use weft_fabric::Policy;
 use weft_mad::sa::{MemberRecord, PathRecord, Query, Selector};
@@ -15,7 +15,13 @@ pub trait Scale: Copy {
     /// This value, and then all lower ones.
     fn descending(self) -> impl Iterator<Item = Self> {
         // `successors` works one value ahead, and nearly every caller stops at the first.
-        once(self).chain(once(self).flat_map(|top| successors(top.next_lower(), |value| value.next_lower())))
+        let (mut value, mut is_first) = (self, true);
+        from_fn(move || {
+            if !std::mem::take(&mut is_first) {
+                value = value.next_lower()?;
+            }
+            Some(value)
+        })
     }
 }
 
@@ -68,6 +74,7 @@ impl<T: Scale> Wish<T> {
         Self { selector: if is_given { selector } else { Selector::BEST }, value }
     }
 
+    #[inline]
     pub fn admits(self, actual: T) -> bool {
         match self.selector {
             Selector::GREATER => actual.magnitude() > self.value.magnitude(),
@@ -78,6 +85,7 @@ impl<T: Scale> Wish<T> {
     }
 
     /// The highest value up to `limit` that it admits.
+    #[inline]
     pub fn within(self, limit: T) -> Option<T> {
         limit.descending().find(|&value| self.admits(value))
     }

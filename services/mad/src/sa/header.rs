@@ -28,14 +28,18 @@ impl SaHeader {
     }
 
     /// The header of the answer to this request. It carries no key, and no RMPP fields yet.
+    #[inline]
     pub fn reply(&self, status: Status) -> Self {
         Self::default().with_common(self.common().reply(status)).with_component_mask(self.component_mask())
     }
 
     /// One whole MAD with this header and nothing after it.
+    #[inline]
     pub fn alone(&self) -> Vec<u8> {
-        let mut mad = vec![0; MAD_SIZE];
-        mad[..Self::SIZE].copy_from_slice(&self.0);
+        // Not `vec![0; _]`: glibc's calloc passes by the thread's cache, and took a tenth of a PathRecord's time.
+        let mut mad = Vec::with_capacity(MAD_SIZE);
+        mad.extend_from_slice(&self.0);
+        mad.resize(MAD_SIZE, 0);
         mad
     }
 

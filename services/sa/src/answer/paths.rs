@@ -32,20 +32,24 @@ impl<'a> Question<'a> {
         if sources.len() * destinations.len() > limits::RECORDS {
             return Err(Status::NO_RESOURCES);
         }
-        let is_get = self.request.method() == Method::GET;
-        // IPoIB refreshes a path with a count of 0, and still expects one.
-        let count = query.given(&PathRecord::PATH_COUNT, |path| path.path_count().into()).filter(|_| !is_get);
-        let mut paths = (sources.iter())
+        // A Get has no count: IPoIB refreshes a path with one of 0, and still expects a path.
+        if self.request.method() == Method::GET {
+            let from = |source| {
+                destinations.iter().find_map(|destination| finder.between(source, destination).next())
+            };
+            return finder.unless_cut_short(match sources.iter().find_map(from) {
+                Some(path) => Ok(Answer::Reply(self.request.single(&path))),
+                None if finder.is_too_early.get() => Ok(Answer::Silence),
+                None => Err(Status::NO_RECORDS),
+            });
+        }
+        let count = query.given(&PathRecord::PATH_COUNT, |path| path.path_count().into());
+        let paths = (sources.iter())
             .flat_map(|source| destinations.iter().map(move |destination| (source, destination)))
             .flat_map(|(source, destination)| {
                 finder.between(source, destination).take(count.unwrap_or(usize::MAX))
             });
-        finder.unless_cut_short(match is_get.then(|| paths.next()) {
-            None => self.found(paths),
-            Some(Some(path)) => Ok(Answer::Reply(self.request.single(&path))),
-            Some(None) if finder.is_too_early.get() => Ok(Answer::Silence),
-            Some(None) => Err(Status::NO_RECORDS),
-        })
+        finder.unless_cut_short(self.found(paths))
     }
 
     /// One end is nearly always the requester, which is at hand.
@@ -55,6 +59,7 @@ impl<'a> Question<'a> {
     }
 
     /// The ports that one end of a path can be.
+    #[inline]
     fn ends(&self, gid: Option<Gid>, lid: Option<Lid>) -> Result<&'a [EndPort], Status> {
         let port = match (gid.map(|gid| self.by_gid(gid)), lid.map(|lid| self.directory.by_lid(lid))) {
             (None, None) => return Ok(self.directory.ports()),
@@ -143,8 +148,11 @@ fn as_path_query(query: &Query<MultiPathRecord>) -> Query<PathRecord> {
 
 /// All pairs of indexes, starting with those that share no index with each other.
 fn matched_first(rows: usize, columns: usize) -> impl Iterator<Item = (usize, usize)> {
-    let others = (0..rows).flat_map(move |row| (0..columns).map(move |column| (row, column)));
-    (0..rows.min(columns)).map(|index| (index, index)).chain(others.filter(|(row, column)| row != column))
+    let matched = rows.min(columns);
+    (0..matched + rows * columns).filter_map(move |index| match index.checked_sub(matched) {
+        None => Some((index, index)),
+        Some(other) => Some((other / columns, other % columns)).filter(|(row, column)| row != column),
+    })
 }
 
 fn exact_path() -> PathRecord {

@@ -3,45 +3,9 @@
 use std::sync::Arc;
 
 use weft_fabric::{Fabric, NodeId, PortId};
-use weft_mad::{DirectedRoute, Lid, Mtu, PortNumber, PortState, Rate, SlToVlTable};
+use weft_mad::{DirectedRoute, Lid, LinearBlock, PortNumber};
 
-/// What a link, or a whole route, can carry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Capacity {
-    pub mtu: Mtu,
-    pub rate: Rate,
-    /// A bit for each service level that it drops.
-    pub dropped_levels: u16,
-}
-
-impl Capacity {
-    const UNLIMITED: Self = Self { mtu: Mtu::BYTES_4096, rate: Rate(24), dropped_levels: 0 };
-
-    pub fn of_port(fabric: &Fabric, id: PortId) -> Self {
-        let port = fabric.port(id);
-        // A live link keeps the MTU that it came up with, which may be less than both ends could do.
-        let is_live = id.number != PortNumber::MANAGEMENT && port.state() >= Some(PortState::ARMED);
-        let mtus =
-            port.info.iter().flat_map(|info| [Some(info.mtu_cap()), is_live.then(|| info.neighbor_mtu())]);
-        let dropped = |table: SlToVlTable| {
-            let levels = table.lanes().into_iter().enumerate();
-            levels.map(|(level, lane)| u16::from(lane == SlToVlTable::DROP) << level).sum()
-        };
-        Self {
-            mtu: mtus.flatten().filter(|mtu| mtu.bytes().is_some()).min().unwrap_or(Self::UNLIMITED.mtu),
-            rate: fabric.rate(id).unwrap_or(Rate::GBPS_2_5),
-            dropped_levels: port.sl_to_vl.map_or(0, dropped),
-        }
-    }
-
-    pub fn and(self, other: Self) -> Self {
-        Self {
-            mtu: self.mtu.min(other.mtu),
-            rate: self.rate.slower(other.rate),
-            dropped_levels: self.dropped_levels | other.dropped_levels,
-        }
-    }
-}
+use super::Capacity;
 
 /// Why there is no route.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,96 +15,111 @@ pub enum NoRoute {
     Unknown,
 }
 
-#[derive(Clone, Copy, Debug)]
-struct Exit {
-    /// `NOWHERE` without a cable.
-    node: NodeId,
-    port: PortNumber,
-    capacity: Capacity,
+/// Where a packet can be: in a switch, which is named by its index, or at the end port that takes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place(u32);
+
+impl Place {
+    const END: u32 = 1 << 31;
+    const NOWHERE: Self = Self(u32::MAX);
+
+    pub fn end(port: PortId) -> Self {
+        Self(Self::END | port.node.0 << 8 | u32::from(port.number.0))
+    }
+
+    pub fn switch(self) -> Option<usize> {
+        (self.0 < Self::END).then_some(self.0 as usize)
+    }
 }
 
-const NOWHERE: NodeId = NodeId(u32::MAX);
+/// One step of a route.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Exit {
+    pub to: Place,
+    pub capacity: Capacity,
+}
 
-#[derive(Debug, Default)]
-struct Relay {
-    first_exit: u32,
-    port_count: u8,
-    table: Option<Arc<Vec<u8>>>,
+impl Exit {
+    pub const NONE: Self = Self { to: Place::NOWHERE, capacity: Capacity::UNLIMITED };
+}
+
+#[derive(Debug)]
+pub struct Relay {
+    node: NodeId,
+    pub table: Arc<Vec<u8>>,
+    /// By port number.
+    pub exits: Box<[Exit]>,
+}
+
+impl Relay {
+    /// Where an entry of its table leads.
+    #[inline]
+    pub fn exit(&self, entry: u8) -> Option<Exit> {
+        self.exits.get(usize::from(entry)).copied()
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct Forwarding {
-    /// By `NodeId`.
-    relays: Vec<Relay>,
-    exits: Vec<Exit>,
+    /// The switches, in order of `NodeId`.
+    pub relays: Vec<Relay>,
+    /// By `NodeId`; `NOWHERE` for all but switches.
+    places: Vec<Place>,
 }
 
 impl Forwarding {
     pub fn new(fabric: &Fabric) -> Self {
-        let mut forwarding = Self::default();
-        for (slot, id) in fabric.slots().iter().zip((0..).map(NodeId)) {
-            let Some(node) = slot else {
-                forwarding.relays.push(Relay::default());
-                continue;
-            };
-            forwarding.relays.push(Relay {
-                first_exit: forwarding.exits.len() as u32,
-                port_count: node.info.port_count(),
-                table: node.switch.as_ref().map(|switch| Arc::clone(switch.linear.entries())),
+        let mut forwarding = Self { relays: Vec::new(), places: vec![Place::NOWHERE; fabric.slots().len()] };
+        let switches = || fabric.nodes().filter_map(|(id, node)| Some((id, node, node.switch.as_ref()?)));
+        switches().zip(0..).for_each(|((id, ..), index)| forwarding.places[id.index()] = Place(index));
+        for (id, node, switch) in switches() {
+            let numbers = (0..PortNumber::NO_ROUTE.0).take(node.ports.len()).map(PortNumber);
+            let exits = numbers.map(|number| match number {
+                PortNumber::MANAGEMENT => Exit { to: Place::end(id.port(number)), ..Exit::NONE },
+                _ => forwarding.cable(fabric, id.port(number)),
             });
-            forwarding.exits.extend(node.ports.iter().zip(0..=u8::MAX).map(
-                |(port, number)| match port.peer {
-                    Some(peer) => {
-                        let capacity = Capacity::of_port(fabric, id.port(PortNumber(number)));
-                        Exit { node: peer.node, port: peer.number, capacity }
-                    }
-                    None => Exit { node: NOWHERE, port: PortNumber::NO_ROUTE, capacity: Capacity::UNLIMITED },
-                },
-            ));
+            let relay =
+                Relay { node: id, table: Arc::clone(switch.linear.entries()), exits: exits.collect() };
+            forwarding.relays.push(relay);
         }
         forwarding
     }
 
-    /// The port to which `switch` sends what is for `lid`, and what that link can carry.
-    pub fn hop(&self, switch: NodeId, lid: Lid) -> Option<(PortId, Capacity)> {
-        let relay = self.relays.get(switch.index())?;
-        let number = *relay.table.as_ref()?.get(lid.index())?;
-        let is_port = number <= relay.port_count && number != PortNumber::NO_ROUTE.0;
-        let exit = is_port.then(|| self.exits[relay.first_exit as usize + usize::from(number)])?;
-        Some((exit.node.port(exit.port), exit.capacity))
+    /// The first step of all that the end port `source` sends.
+    pub fn entrance(&self, fabric: &Fabric, source: PortId) -> Exit {
+        match self.places[source.node.index()] {
+            Place::NOWHERE => self.cable(fabric, source),
+            switch => Exit { to: switch, ..Exit::NONE },
+        }
     }
 
-    /// What the ports that send on the way from `source` to `lid`, which is `target`'s, can carry.
+    fn cable(&self, fabric: &Fabric, port: PortId) -> Exit {
+        fabric.port(port).peer.map_or(Exit::NONE, |peer| Exit {
+            to: Some(self.places[peer.node.index()])
+                .filter(|&to| to != Place::NOWHERE)
+                .unwrap_or(Place::end(peer)),
+            capacity: Capacity::of_port(fabric, port),
+        })
+    }
+
+    /// What the ports that send on the way from `entrance` to `lid`, which is `target`'s, can carry.
     pub fn follow(
         &self,
         fabric: &Fabric,
-        source: PortId,
+        entrance: Exit,
         target: PortId,
         lid: Lid,
     ) -> Result<Capacity, NoRoute> {
-        let (mut at, mut capacity) = (source, Capacity::UNLIMITED);
-        for _ in 0..=DirectedRoute::MAX_HOPS + 2 {
-            if at == target {
-                return Ok(capacity);
-            }
-            let relay = self.relays.get(at.node.index()).ok_or(NoRoute::Broken)?;
-            let number = match &relay.table {
-                Some(table) => table.get(lid.index()).copied().unwrap_or(PortNumber::NO_ROUTE.0),
-                None if at == source => at.number.0,
-                None => break,
-            };
-            if number == 0 && at.node == target.node {
-                return Ok(capacity);
-            }
-            if number > relay.port_count || number == PortNumber::NO_ROUTE.0 {
-                let block =
-                    fabric.node(at.node).switch.as_ref().and_then(|switch| switch.linear.block(lid.0 / 64));
+        let Exit { mut to, mut capacity } = entrance;
+        for _ in 0..=DirectedRoute::MAX_HOPS + 1 {
+            let Some(relay) = to.switch().map(|index| &self.relays[index]) else { break };
+            let Some(exit) = relay.table.get(lid.index()).and_then(|&entry| relay.exit(entry)) else {
+                let switch = fabric.node(relay.node).switch.as_ref();
+                let block = switch.and_then(|switch| switch.linear.block(lid.0 / LinearBlock::LIDS as u16));
                 return Err(block.map_or(NoRoute::Unknown, |_| NoRoute::Broken));
-            }
-            let exit = self.exits[relay.first_exit as usize + usize::from(number)];
-            capacity = capacity.and(exit.capacity);
-            at = exit.node.port(exit.port);
+            };
+            (to, capacity) = (exit.to, capacity.and(exit.capacity));
         }
-        Err(NoRoute::Broken)
+        if to == Place::end(target) { Ok(capacity) } else { Err(NoRoute::Broken) }
     }
 }

@@ -19,6 +19,7 @@ impl Keys {
     }
 
     /// The stronger of its keys to the partition that `key` names.
+    #[inline]
     fn find(&self, key: PKey) -> Option<PKey> {
         let index = self.all().partition_point(|held| held.base() < key.base());
         self.all().get(index).copied().filter(|held| held.base() == key.base())
@@ -29,11 +30,13 @@ impl Keys {
     }
 
     /// Whether the two ports can talk in the partition that `key` names.
+    #[inline]
     pub fn talk_in(&self, other: &Self, key: PKey) -> bool {
         self.find(key).zip(other.find(key)).is_some_and(|(own, theirs)| own.admits(theirs))
     }
 
     /// This port's key to the first partition in which the two can talk.
+    #[inline]
     pub fn shared(&self, other: &Self) -> Option<PKey> {
         self.all().iter().copied().find(|&own| other.find(own).is_some_and(|theirs| own.admits(theirs)))
     }

@@ -1,5 +1,6 @@
 //! A subnet, indexed for the SA's questions.
 
+mod capacity;
 mod forwarding;
 mod keys;
 mod summaries;
@@ -7,11 +8,12 @@ mod summaries;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use weft_fabric::{Fabric, LidRange, NodeId, Policy, PortId, Subnet};
-use weft_mad::{Capabilities2, Gid, Lid, PKey, PortGuid, Rate, SubnetPrefix};
+use weft_fabric::{Fabric, LidRange, Policy, PortId, Subnet};
+use weft_mad::{Capabilities2, Gid, Lid, PKey, PortGuid, PortNumber, Rate, SubnetPrefix};
 
-use self::forwarding::Forwarding;
-pub(crate) use self::forwarding::{Capacity, NoRoute};
+pub(crate) use self::capacity::Capacity;
+pub(crate) use self::forwarding::NoRoute;
+use self::forwarding::{Exit, Forwarding};
 pub(crate) use self::keys::Keys;
 use self::summaries::Summaries;
 
@@ -24,28 +26,23 @@ pub(crate) struct EndPort {
     pub keys: Keys,
     pub capacity: Capacity,
     capabilities: Capabilities2,
-    uplink: Option<Uplink>,
-}
-
-/// An adapter's cable to a switch.
-#[derive(Clone, Copy, Debug)]
-struct Uplink {
-    switch: NodeId,
-    capacity: Capacity,
+    entrance: Exit,
 }
 
 impl EndPort {
-    /// The last switch on the way to this port.
-    fn home(&self) -> NodeId {
-        self.uplink.map_or(self.id.node, |uplink| uplink.switch)
+    /// The switch that an adapter is cabled to.
+    fn uplink(&self) -> Option<usize> {
+        self.entrance.to.switch().filter(|_| self.id.number != PortNumber::MANAGEMENT)
     }
 
     /// Whether the SA may tell this port about `other`.
+    #[inline]
     pub fn sees(&self, other: &Self) -> bool {
         self.id == other.id || self.keys.shared(&other.keys).is_some()
     }
 
     /// A driver refuses a queue pair with a rate code that is newer than its hardware.
+    #[inline]
     pub fn knows(&self, rate: Rate) -> bool {
         let needed = match rate.0 {
             ..=18 => return true,
@@ -75,7 +72,8 @@ pub struct Directory {
 impl Directory {
     pub fn new(subnet: Arc<Subnet>) -> Self {
         let fabric = subnet.fabric();
-        let ports = end_ports(fabric);
+        let forwarding = Forwarding::new(fabric);
+        let ports = end_ports(fabric, &forwarding);
         let (mut by_lid, mut by_guid) = (Vec::new(), FxHashMap::default());
         for (port, index) in ports.iter().zip(0..) {
             by_guid.insert(port.guid, index);
@@ -88,7 +86,7 @@ impl Directory {
             .filter(|&count| count > 0)
             .fold(Lid::PERMISSIVE.0 - Lid::FIRST_MULTICAST.0, u16::min)
             .into();
-        let (forwarding, summaries) = (Forwarding::new(fabric), Summaries::new(&ports, by_lid.len()));
+        let summaries = Summaries::new(&ports, &forwarding.relays, by_lid.len());
         Self { subnet, ports, by_lid, by_guid, forwarding, summaries, mlid_count }
     }
 
@@ -108,6 +106,7 @@ impl Directory {
         &self.ports
     }
 
+    #[inline]
     pub(crate) fn by_lid(&self, lid: Lid) -> Option<&EndPort> {
         self.ports.get(*self.by_lid.get(lid.index())? as usize)
     }
@@ -142,31 +141,18 @@ impl Directory {
     }
 
     /// What the programmed route from `source` to `lid`, one of `target`'s, can carry.
+    #[inline]
     pub(crate) fn route(&self, source: &EndPort, target: &EndPort, lid: Lid) -> Result<Capacity, NoRoute> {
-        if let Some(uplink) = source.uplink.filter(|uplink| uplink.switch != target.home())
-            && let Some(onward) = self.summaries.get(lid, |lid, entrances| self.summarize(lid, entrances))
-        {
-            return Ok(uplink.capacity.and(onward));
+        if source.id == target.id {
+            return Ok(Capacity::UNLIMITED);
         }
-        self.forwarding.follow(self.fabric(), source.id, target.id, lid)
-    }
-
-    /// What the routes to `lid` from all `entrances` but its own carry, if they all arrive and carry the same.
-    fn summarize(&self, lid: Lid, entrances: &[NodeId]) -> Option<Capacity> {
-        let target = self.by_lid(lid)?;
-        // Neighbouring entrances mostly hand a LID to the same switch, whose route is then followed once.
-        let mut last: Option<(NodeId, Capacity)> = None;
-        let mut routes = entrances.iter().filter(|&&switch| switch != target.home()).map(|&switch| {
-            let (next, link) = self.forwarding.hop(switch, lid)?;
-            let onward = match last {
-                Some((node, onward)) if node == next.node => onward,
-                _ => self.forwarding.follow(self.fabric(), next, target.id, lid).ok()?,
-            };
-            last = Some((next.node, onward));
-            Some(link.and(onward))
-        });
-        let first = routes.next()??;
-        routes.all(|route| route == Some(first)).then_some(first)
+        if source.uplink().is_some()
+            && source.entrance.to != target.entrance.to
+            && let Some(onward) = self.summaries.get(self, lid)
+        {
+            return Ok(source.entrance.capacity.and(onward));
+        }
+        self.forwarding.follow(self.fabric(), source.entrance, target.id, lid)
     }
 
     pub(crate) fn service_level(&self, key: PKey) -> u8 {
@@ -179,7 +165,7 @@ impl Directory {
     }
 }
 
-fn end_ports(fabric: &Fabric) -> Vec<EndPort> {
+fn end_ports(fabric: &Fabric, forwarding: &Forwarding) -> Vec<EndPort> {
     // Most ports hold the same few sets of keys, which then stay in the processor's cache.
     let mut sets = FxHashMap::<Vec<PKey>, Arc<[PKey]>>::default();
     let ports = fabric.addressed_ports().filter_map(|(id, port)| {
@@ -187,12 +173,10 @@ fn end_ports(fabric: &Fabric) -> Vec<EndPort> {
         held.sort_unstable_by_key(|key| (key.base(), !key.is_full()));
         let set = sets.entry(held).or_insert_with_key(|held| held.as_slice().into());
         let keys = Keys(port.pkeys.is_some().then(|| Arc::clone(set)));
-        let sending = Capacity::of_port(fabric, id);
-        let switch = port.peer.map(|peer| peer.node).filter(|&node| fabric.node(node).is_switch());
-        let uplink = switch.map(|switch| Uplink { switch, capacity: sending });
-        let capacity = Capacity { dropped_levels: 0, ..sending };
+        let capacity = Capacity { dropped_levels: 0, ..Capacity::of_port(fabric, id) };
+        let entrance = forwarding.entrance(fabric, id);
         let capabilities = port.info?.capabilities2();
-        Some(EndPort { id, guid: port.guid?, lids: port.lids()?, keys, capacity, capabilities, uplink })
+        Some(EndPort { id, guid: port.guid?, lids: port.lids()?, keys, capacity, capabilities, entrance })
     });
     let mut ports: Vec<EndPort> = ports.collect();
     ports.sort_by_key(|port| port.lids.base);

@@ -94,7 +94,7 @@ proptest! {
 
     #[test]
     fn a_path_is_the_same_however_many_were_asked_for_before_it(seed: u64) {
-        let mut fabric = topology::generate::tree(24);
+        let mut fabric = topology::generate::three_level_tree(24);
         topology::activate(&mut fabric);
         let mut sa = Sa::new(routed(fabric));
         let adapters = sa.fabric().end_ports().filter(|(_, port)| port.peer.is_some());
@@ -106,6 +106,14 @@ proptest! {
             fabric.port_mut(narrow).info.as_mut().unwrap().set_neighbor_mtu(Mtu::BYTES_1024);
             fabric.port_mut(dropping).sl_to_vl = Some(SlToVlTable::new([SlToVlTable::DROP; 16]));
             fabric.disconnect(cut);
+            // Wrong entries lead nowhere, to other hosts, round in circles, or a longer way.
+            for _ in 0..12 {
+                let (switch, _) = fabric.switches().choose(&mut random).unwrap();
+                let table = &mut fabric.node_mut(switch).switch.as_mut().unwrap().linear;
+                let mut block = table.block(0).unwrap();
+                block.0[hosts.iter().choose(&mut random).unwrap().lid.index()] = (0..8).choose(&mut random).unwrap();
+                table.set_block(0, &block);
+            }
         });
         let mut fresh = Sa::new(sa.fabric().clone());
         for (&from, &to) in hosts.iter().flat_map(|from| hosts.iter().map(move |to| (from, to))) {
