@@ -86,7 +86,7 @@ benchmark: build
 	cargo run --locked --release -p weft-benchmark -- compare
 	@$(tools); cargo run --locked --release -p weft-benchmark -- failover
 	cargo run --locked --release -p weft-benchmark -- scale
-	@$(tools); cargo bench --locked --workspace --no-fail-fast --bench routing --bench paths --bench joins --bench load
+	@$(tools); cargo bench --locked --workspace --no-fail-fast --bench routing --bench paths --bench window --bench joins --bench load
 
 fuzz:
 	@$(need) g++

@@ -35,11 +35,9 @@ async fn storm(label: &str, store: Arc<dyn Store>, count: usize) {
     // The simulator's delays would each be rounded up to the timer's millisecond.
     let options = Options { hop_latency: Duration::ZERO, answer_time: Duration::ZERO, ..Options::default() };
     let simulator = Simulator::start(topology::generate::tree(count + 1), options);
-    let mut config = Config::named("bench");
-    config.limits.outstanding = 32;
     let ports = Arc::new(simulator.source(simulator.port("host-0")));
     let parts = Parts { store: store.clone(), ports, peers: Arc::new(LocalPeers::default()) };
-    let manager = Manager::start(config, parts).await.expect("a manager");
+    let manager = Manager::start(Config::named("bench"), parts).await.expect("a manager");
     while !(manager.status().serving && manager.snapshot().report.settled) {
         sleep(POLL).await;
     }

@@ -133,10 +133,11 @@ impl State {
     fn serve(&mut self, port: PortId, packet: Packet, hops: u32) -> Option<()> {
         let (now, options) = (self.now, self.options);
         let device = self.device(port.node);
-        let wait = device.busy_until.map_or(Duration::ZERO, |until| until - now) + options.answer_time;
+        let answer_time = device.answer_time.unwrap_or(options.answer_time);
+        let wait = device.busy_until.map_or(Duration::ZERO, |until| until - now) + answer_time;
         if device.is_silent {
             return None;
-        } else if hops > 0 && wait > options.answer_time * options.vl15_buffer {
+        } else if hops > 0 && wait > answer_time * options.vl15_buffer {
             self.counts.vl15_overflows += 1;
             return None;
         }

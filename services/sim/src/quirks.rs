@@ -1,5 +1,7 @@
 //! Hardware that is unusual, and what another SM may have left in it. None of these raises a trap.
 
+use std::time::Duration;
+
 use weft_fabric::{NodeId, PortId};
 use weft_mad::{Lid, LinearBlock, MKey};
 
@@ -9,6 +11,11 @@ const NVIDIA: u32 = 0x2C9;
 const QUANTUM: u16 = 0xD2F0;
 
 impl Simulator {
+    /// Makes `node` take this long for each SMP.
+    pub fn slow_down(&self, node: NodeId, answer_time: Duration) {
+        self.change(|state| state.device(node).answer_time = Some(answer_time));
+    }
+
     /// Makes `adapter` a multi-plane one: all its ports have the GUID of its first. Call it before an SM looks.
     pub fn join_planes(&self, adapter: NodeId) {
         self.change(|state| {

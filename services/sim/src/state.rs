@@ -70,6 +70,8 @@ pub struct Device {
     pub is_silent: bool,
     pub poses_as: Option<NodeId>,
     pub busy_until: Option<Instant>,
+    /// In place of the one in `Options`.
+    pub answer_time: Option<Duration>,
     /// By port, when its M_Key protection lapses.
     pub leases: BTreeMap<PortNumber, Instant>,
     /// By output, then input: the tables that were set for one input alone.

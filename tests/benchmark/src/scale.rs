@@ -61,7 +61,7 @@ fn bring_up(spec: &str, table: &mut Table<8>) -> anyhow::Result<Cost> {
     let (switches, lids, links) =
         (fabric.switches().count(), fabric.end_ports().count(), fabric.links().count());
     let start = Instant::now();
-    let worker = Worker::start(&["--simulate", spec, "--max-outstanding", "64"]);
+    let worker = Worker::start(&["--simulate", spec]);
     let status = loop {
         let status = worker.status();
         if status["settled"] == true {

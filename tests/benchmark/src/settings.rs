@@ -1,8 +1,8 @@
-//! What puts the two managers on equal terms: as many SMPs in flight, and no periodic sweep.
+//! Neither manager makes a periodic sweep. Otherwise Weft runs at its defaults, and OpenSM is tuned.
 
 const IN_FLIGHT: &str = "32";
 
-pub const WEFT: [&str; 4] = ["--max-outstanding", IN_FLIGHT, "--sweep-interval", "1h"];
+pub const WEFT: [&str; 2] = ["--sweep-interval", "1h"];
 pub const TREE_ENGINES: &str = "ftree,updn,nue";
 
 pub fn opensm(engines: &str) -> String {

@@ -108,7 +108,7 @@ impl World {
             let fresh = || Arc::new(Supervised { sim: sim.clone(), port, agent: Mutex::default() });
             let agent = shared.or_else(|| random.random_bool(0.3).then(fresh));
             let mut config = Config { policy: policy.clone(), ..harness::config(&format!("worker-{index}")) };
-            config.limits.outstanding = *[4, 32].choose(random).unwrap();
+            config.limits.outstanding = *[4, 32, config.limits.outstanding].choose(random).unwrap();
             let store = store.client();
             store.set_latency(Duration::from_millis(*[0, 2, 40].choose(random).unwrap()));
             tracing::info!("{} on {}, agent: {}", config.name, sim.layout().describe(port), agent.is_some());

@@ -6,8 +6,8 @@ use std::task::{Context, Poll, ready};
 
 use weft_mad::SmpData;
 
+use super::inboxes::Outcome;
 use super::schedule::{BatchId, Job};
-use super::window::Outcome;
 use super::{Request, Transactor};
 use crate::Failure;
 
@@ -53,7 +53,7 @@ impl<Tag> Batch<Tag> {
         let budget = ready!(tokio::task::coop::poll_proceed(context));
         if self.results.is_empty() {
             let mut window = self.transactor.0.window.lock();
-            let inbox = window.inboxes.entry(self.id).or_default();
+            let inbox = window.inboxes.open.entry(self.id).or_default();
             std::mem::swap(&mut self.results, &mut inbox.results);
             inbox.waker = self.results.is_empty().then(|| context.waker().clone());
         }

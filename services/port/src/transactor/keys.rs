@@ -43,6 +43,11 @@ impl Keys {
         node.and_then(|node| self.known.get(&node).copied()).unwrap_or(self.guess)
     }
 
+    /// Whether `first` is more than a guess.
+    pub fn is_sure(&self, node: Option<NodeGuid>) -> bool {
+        self.former.is_empty() || node.is_some_and(|node| self.known.contains_key(&node))
+    }
+
     pub fn get(&self, index: usize) -> MKey {
         self.wrapped(index).checked_sub(1).map_or(self.current, |former| self.former[former])
     }

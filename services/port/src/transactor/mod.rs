@@ -1,7 +1,10 @@
 //! Paced requests over a session. An answer sends the next request straight from the receive path.
 
 mod batch;
+mod flight;
+mod inboxes;
 mod keys;
+mod pace;
 mod request;
 mod schedule;
 mod shown_keys;
@@ -13,7 +16,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SetOnce, broadcast, oneshot};
+use tokio::sync::{Notify, Semaphore, SetOnce, broadcast, oneshot};
 use weft_mad::{MKey, SmpData};
 
 pub use self::batch::Batch;
@@ -27,8 +30,11 @@ const REPORTS_IN_FLIGHT: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
-    /// SMPs in flight overall. VL15 has no flow control, so what a node cannot buffer is lost.
+    /// The most SMPs in flight overall. VL15 has no flow control, so what a node cannot buffer is lost.
     pub outstanding: usize,
+    /// Where the window starts, and as far as it shrinks.
+    pub least_outstanding: usize,
+    /// As many again may go to nodes that are not known yet, and so might be this one.
     pub per_node: usize,
     /// For each attempt.
     pub timeout: Duration,
@@ -37,7 +43,13 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { outstanding: 4, per_node: 2, timeout: Duration::from_millis(200), retries: 3 }
+        Self {
+            outstanding: 256,
+            least_outstanding: 4,
+            per_node: 2,
+            timeout: Duration::from_millis(200),
+            retries: 3,
+        }
     }
 }
 
@@ -79,10 +91,11 @@ impl Transactor {
     /// Takes over the port's sink. It must be called inside a tokio runtime.
     pub fn new(port: Arc<dyn MadPort>, limits: Limits) -> Self {
         let limits = Limits { timeout: limits.timeout.max(Duration::from_millis(1)), ..limits };
+        let alarm = Arc::new(Notify::new());
         let shared = Arc::new(Shared {
             port,
             limits,
-            window: Mutex::new(Window::new(limits)),
+            window: Mutex::new(Window::new(limits, alarm.clone())),
             batches: AtomicU64::new(0),
             reports: Mutex::default(),
             report_window: Semaphore::new(REPORTS_IN_FLIGHT),
@@ -91,7 +104,7 @@ impl Transactor {
             lost: SetOnce::new(),
         });
         let weak = Arc::downgrade(&shared);
-        tokio::spawn(tick(weak.clone()));
+        tokio::spawn(keep_time(weak.clone(), alarm));
         shared.port.listen(Arc::new(move |delivery| {
             if let Some(shared) = weak.upgrade() {
                 shared.receive(delivery);
@@ -210,7 +223,7 @@ impl Shared {
                 handler(packet);
             }
         } else if header.class().is_smp() {
-            self.pump_after(|window| window.answer(sequence, &packet));
+            self.pump_after(|window| window.answer(&*self.port, sequence, &packet));
         } else {
             self.settle_report(sequence, Ok(()));
         }
@@ -223,7 +236,24 @@ impl Shared {
     }
 }
 
-async fn tick(shared: Weak<Shared>) {
+async fn keep_time(shared: Weak<Shared>, alarm: Arc<Notify>) {
+    tokio::select! {
+        biased;
+        () = tick(&shared) => {}
+        () = watch(&shared, &alarm) => {}
+    }
+}
+
+async fn watch(shared: &Weak<Shared>, alarm: &Notify) {
+    while let Some(next) = shared.upgrade().map(|shared| shared.window.lock().watch(&*shared.port)) {
+        match next {
+            Some(delay) => tokio::time::sleep(delay).await,
+            None => alarm.notified().await,
+        }
+    }
+}
+
+async fn tick(shared: &Weak<Shared>) {
     loop {
         tokio::time::sleep(TICK).await;
         let Some(shared) = shared.upgrade().filter(|shared| !shared.lost.initialized()) else { return };

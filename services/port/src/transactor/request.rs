@@ -2,8 +2,12 @@
 
 use std::time::Duration;
 
-use weft_mad::{Attribute, AttributeId, DirectedRoute, Lid, MKey, Method, NodeGuid, Smp, SmpData};
+use weft_mad::{
+    Attribute, AttributeId, DirectedRoute, Lid, MKey, Method, NodeGuid, NodeInfo, PhysicalState, PortInfo,
+    PortState, Smp, SmpData,
+};
 
+use super::schedule::Recipient;
 use crate::Packet;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,7 +29,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// `node` is the one at the end of `route`. Where it is not known yet, only the overall limit paces the request.
+    /// `node` is the one at the end of `route`. The requests for which it is not known yet share one node's limit.
     pub fn get<A: Attribute>(route: DirectedRoute, node: Option<NodeGuid>, modifier: u32) -> Self {
         Self {
             target: Target::Route(route),
@@ -68,6 +72,32 @@ impl Request {
 
     pub(super) fn timeout(&self) -> Option<Duration> {
         self.timeout_ms.map(|milliseconds| Duration::from_millis(milliseconds.into()))
+    }
+
+    /// Whether the node itself answers, and not a subnet manager that runs there.
+    pub(super) fn is_for_agent(&self) -> bool {
+        self.attribute != AttributeId::SM_INFO
+    }
+
+    pub(super) fn recipient(&self) -> Option<Recipient> {
+        let leaves = matches!(&self.target, Target::Route(route) if !route.hops().is_empty());
+        self.node.map(Recipient::Node).or((leaves && self.is_for_agent()).then_some(Recipient::Unknown))
+    }
+
+    /// Whether it may be repeated before its timeout, once it is seen to be lost. A Set that takes a link down may
+    /// lose its answer by working, and a caller that chose the timing gets what it chose.
+    pub(super) fn may_hurry(&self) -> bool {
+        let is_port_set = self.method == Method::SET && self.attribute == AttributeId::PORT_INFO;
+        let port = self.data.as_ref().filter(|_| is_port_set).map(|data| data.read::<PortInfo>());
+        let switches_link = port.is_some_and(|port| {
+            port.state() == PortState::DOWN || port.physical_state() != PhysicalState::KEEP
+        });
+        self.is_for_agent() && !switches_link && self.retries.is_none() && self.timeout_ms.is_none()
+    }
+
+    /// A Get that goes the same way, and that every node answers.
+    pub(super) fn chaser(&self) -> Self {
+        Self { target: self.target.clone(), ..Self::get::<NodeInfo>(DirectedRoute::LOCAL, self.node, 0) }
     }
 
     pub(super) fn packet(&self, sequence: u32, key: MKey) -> Packet {

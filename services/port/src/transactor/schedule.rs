@@ -11,6 +11,14 @@ use super::Request;
 
 pub(super) type BatchId = u64;
 
+/// Whose VL15 buffer a request may fill.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Recipient {
+    Node(NodeGuid),
+    /// Probes through different cables may all meet in one switch, so they count as if for one node.
+    Unknown,
+}
+
 pub(super) struct Job {
     pub request: Request,
     /// Where the batch keeps the request's tag.
@@ -21,8 +29,8 @@ pub(super) struct Job {
 struct Queue {
     fresh: VecDeque<Job>,
     /// A node listed here is either in `woken`, or has this batch among its waiters. No list is empty.
-    parked: FxHashMap<NodeGuid, VecDeque<Job>>,
-    woken: VecDeque<NodeGuid>,
+    parked: FxHashMap<Recipient, VecDeque<Job>>,
+    woken: VecDeque<Recipient>,
     has_turn: bool,
 }
 
@@ -37,7 +45,7 @@ pub(super) struct Schedule {
     per_node: usize,
     queues: FxHashMap<BatchId, Queue>,
     turns: VecDeque<BatchId>,
-    loads: FxHashMap<NodeGuid, Load>,
+    loads: FxHashMap<Recipient, Load>,
 }
 
 impl Schedule {
@@ -57,7 +65,7 @@ impl Schedule {
     pub fn pop(&mut self) -> Option<(BatchId, Job)> {
         while let Some(batch) = self.turns.pop_front() {
             if let Some(job) = self.pop_from(batch) {
-                if let Some(node) = job.request.node {
+                if let Some(node) = job.request.recipient() {
                     self.loads.entry(node).or_default().in_flight += 1;
                 }
                 self.turns.push_back(batch);
@@ -87,7 +95,7 @@ impl Schedule {
             return job;
         }
         while let Some(job) = queue.fresh.pop_front() {
-            let Some(node) = job.request.node else { return Some(job) };
+            let Some(node) = job.request.recipient() else { return Some(job) };
             if !queue.parked.contains_key(&node) && !must_wait(node) {
                 return Some(job);
             }
@@ -98,7 +106,11 @@ impl Schedule {
         None
     }
 
-    pub fn release(&mut self, node: NodeGuid) {
+    pub fn is_full(&self, node: Recipient) -> bool {
+        self.loads.get(&node).is_some_and(|load| load.in_flight >= self.per_node)
+    }
+
+    pub fn release(&mut self, node: Recipient) {
         let Entry::Occupied(mut load) = self.loads.entry(node) else { return };
         load.get_mut().in_flight -= 1;
         for batch in load.get_mut().waiters.drain(..) {
@@ -115,7 +127,7 @@ impl Schedule {
 
     /// Removes the jobs that wait behind `failed` to take the same path.
     pub fn abandon(&mut self, batch: BatchId, failed: &Request) -> VecDeque<Job> {
-        let Some((node, queue)) = failed.node.zip(self.queues.get_mut(&batch)) else {
+        let Some((node, queue)) = failed.node.map(Recipient::Node).zip(self.queues.get_mut(&batch)) else {
             return VecDeque::new();
         };
         let parked = queue.parked.remove(&node).unwrap_or_default();

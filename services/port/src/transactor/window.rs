@@ -1,129 +1,115 @@
-//! The SMPs in flight: sending, retrying, and handing results to their batches.
+//! The SMPs in flight: sending them, and what follows an answer, a late answer or none.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::task::Waker;
+use std::sync::Arc;
+use std::time::Duration;
 
-use rustc_hash::FxHashMap;
-use weft_mad::{Layout, NodeGuid, Smp, SmpData, Status};
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use weft_mad::{Layout, Smp, SmpData, Status};
 
+use super::flight::{Flight, Flights, Remedy};
+use super::inboxes::Inboxes;
 use super::keys::Keys;
-use super::schedule::{BatchId, Job, Schedule};
-use super::shown_keys::{ShownKey, ShownKeys};
+use super::pace::Pace;
+use super::schedule::{BatchId, Job, Recipient, Schedule};
+use super::shown_keys::ShownKeys;
 use super::{Limits, Sequence, ticks_for};
 use crate::{Failure, MadPort, Packet};
 
-/// While the window is full, a batch is woken for this many results at once: it has nothing to add sooner, and a
-/// wake-up costs as much as an SMP.
-const RESULTS_PER_WAKE: usize = 64;
-
-pub(super) type Outcome = (u32, Result<SmpData, Failure>);
-
-#[derive(Default)]
-pub(super) struct Inbox {
-    pub results: VecDeque<Outcome>,
-    pub waker: Option<Waker>,
-    unsent: usize,
-}
-
-struct Flight {
-    batch: BatchId,
-    job: Job,
-    key: usize,
-    /// Tried first, and then in every other attempt.
-    shown: Option<ShownKey>,
-    tries_shown: bool,
-    timed_out: bool,
-    attempts_left: usize,
-    ticks_left: u32,
-    /// Whether its node has answered anything since it was first sent.
-    node_answered: bool,
-}
+/// Chasers take their turn as a batch does. Nobody awaits their results, so they are never retried.
+const CHASERS: BatchId = BatchId::MAX;
 
 pub(super) struct Window {
     limits: Limits,
+    pace: Pace,
     schedule: Schedule,
-    flights: BTreeMap<u32, Flight>,
-    /// The flights that have been retried, by node.
-    doubted: Vec<(NodeGuid, u32)>,
-    pub inboxes: FxHashMap<BatchId, Inbox>,
-    /// Batches with results that they have not been woken for.
-    due: Vec<BatchId>,
+    flights: Flights,
+    pub inboxes: Inboxes,
     pub keys: Keys,
     shown_keys: ShownKeys,
     pub sequence: Sequence,
     pub sent: u64,
+    /// Rung when `watch` has to be called again, after it has returned `None`.
+    alarm: Arc<Notify>,
+    is_watched: bool,
 }
 
 impl Window {
-    pub fn new(limits: Limits) -> Self {
+    pub fn new(limits: Limits, alarm: Arc<Notify>) -> Self {
         Self {
-            limits: Limits { outstanding: limits.outstanding.max(1), ..limits },
+            limits,
+            pace: Pace::new(limits, Instant::now()),
             schedule: Schedule::new(limits.per_node.max(1)),
-            flights: BTreeMap::new(),
-            doubted: Vec::new(),
-            inboxes: FxHashMap::default(),
-            due: Vec::new(),
+            flights: Flights::default(),
+            inboxes: Inboxes::default(),
             keys: Keys::default(),
             shown_keys: ShownKeys::default(),
             sequence: Sequence::default(),
             sent: 0,
+            alarm,
+            is_watched: false,
         }
     }
 
     pub fn submit(&mut self, batch: BatchId, job: Job) {
-        self.inboxes.entry(batch).or_default().unsent += 1;
+        if self.flights.total() == 0 {
+            self.pace.begin(Instant::now());
+        }
+        self.inboxes.open.entry(batch).or_default().unsent += 1;
         self.schedule.push(batch, job);
     }
 
     pub fn cancel(&mut self, batch: BatchId) {
-        self.inboxes.remove(&batch);
+        self.inboxes.open.remove(&batch);
         self.schedule.cancel(batch);
+    }
+
+    fn has_room(&self) -> bool {
+        self.pace.has_room(self.flights.expected(), self.flights.total())
     }
 
     /// Fills the window, and wakes the batches that should look at their results.
     pub fn pump(&mut self, port: &dyn MadPort) {
-        while self.flights.len() < self.limits.outstanding
+        while self.has_room()
             && let Some((batch, job)) = self.schedule.pop()
         {
-            if let Some(inbox) = self.inboxes.get_mut(&batch) {
-                inbox.unsent -= 1;
-            }
-            let key = self.keys.first(job.request.node);
-            let shown = self.shown_keys.for_request(&job.request);
-            let attempts = self.keys.attempts(job.request.retries.unwrap_or(self.limits.retries));
-            let attempts_left = if shown.is_some() { 2 * attempts } else { attempts };
-            let sequence = self.sequence.next();
-            self.launch(
-                port,
-                sequence,
-                Flight {
-                    batch,
-                    job,
-                    key,
-                    shown,
-                    tries_shown: shown.is_some(),
-                    timed_out: false,
-                    attempts_left,
-                    ticks_left: 0,
-                    node_answered: false,
-                },
-            );
+            self.inboxes.take_unsent(batch);
+            let (flight, sequence) = (self.prepare(batch, job), self.sequence.next());
+            self.launch(port, sequence, Box::new(flight));
         }
-        self.wake(self.flights.len() >= self.limits.outstanding);
+        self.inboxes.wake(!self.has_room() && self.flights.expected() > 0);
     }
 
-    fn wake(&mut self, may_defer: bool) {
-        self.due.retain(|batch| {
-            let Some(inbox) = self.inboxes.get_mut(batch) else { return false };
-            let defer = may_defer && inbox.unsent > 0 && inbox.results.len() < RESULTS_PER_WAKE;
-            if let Some(waker) = inbox.waker.take_if(|_| !defer) {
-                waker.wake();
-            }
-            defer
-        });
+    fn prepare(&self, batch: BatchId, job: Job) -> Flight {
+        let request = &job.request;
+        let shown = self.shown_keys.for_request(request);
+        let attempts = self.keys.attempts(request.retries.unwrap_or(self.limits.retries));
+        Flight {
+            batch,
+            key: self.keys.first(request.node),
+            shown,
+            tries_shown: shown.is_some(),
+            timed_out: false,
+            attempts_left: if shown.is_some() { 2 * attempts } else { attempts },
+            ticks_left: 0,
+            node_answered: false,
+            sent_at: Instant::now(),
+            order: self.sent,
+            was_light: self.pace.is_light(self.flights.expected() + 1),
+            is_overtaken: false,
+            is_overdue: false,
+            // Silence may mean a wrong key, and each SMP with one counts against us at the port.
+            may_hurry: self.limits.retries > 0
+                && request.may_hurry()
+                && shown.is_none()
+                && self.keys.is_sure(request.node),
+            chases: 0,
+            early_repeats: 0,
+            job,
+        }
     }
 
-    fn launch(&mut self, port: &dyn MadPort, sequence: u32, mut flight: Flight) {
+    fn launch(&mut self, port: &dyn MadPort, sequence: u32, mut flight: Box<Flight>) {
         let request = &flight.job.request;
         let timeout = request.timeout().unwrap_or(self.limits.timeout);
         flight.attempts_left -= 1;
@@ -134,36 +120,51 @@ impl Window {
             Ok(()) => {
                 self.sent += 1;
                 self.flights.insert(sequence, flight);
+                self.ring();
             }
             Err(failure) => self.retry_or_finish(port, sequence, flight, failure),
         }
     }
 
-    pub fn answer(&mut self, sequence: u32, packet: &Packet) {
+    fn ring(&mut self) {
+        if !std::mem::replace(&mut self.is_watched, true) {
+            self.alarm.notify_one();
+        }
+    }
+
+    pub fn answer(&mut self, port: &dyn MadPort, sequence: u32, packet: &Packet) {
         let Ok(smp) = Smp::decode(&packet.bytes) else { return };
-        let header = smp.header();
-        let asked = self.flights.get(&sequence).map(|flight| flight.job.request.attribute);
-        if asked != Some(header.attribute()) {
+        let (header, now, expected) = (smp.header(), Instant::now(), self.flights.expected());
+        if self.flights.get(sequence).map(|flight| flight.job.request.attribute) != Some(header.attribute()) {
             return;
         }
-        let Some(mut flight) = self.flights.remove(&sequence) else { return };
-        for (_, other) in self.doubted.iter().filter(|(node, _)| Some(*node) == flight.job.request.node) {
-            self.flights.entry(*other).and_modify(|other| other.node_answered = true);
+        let Some(mut flight) = self.flights.remove(sequence) else { return };
+        self.pace.heard(now);
+        if flight.timed_out {
+            // Unless it was for want of the key, or the node was busy.
+            if flight.may_hurry {
+                self.pace.lost(flight.order, self.sent);
+            }
+        } else if flight.job.request.is_for_agent() {
+            self.pace.measured(now, now - flight.sent_at, flight.was_light, expected);
         }
-        let result = match header.status() {
+        let overtaken = self.flights.note_answer(&flight);
+        match header.status() {
             Status::SUCCESS => {
                 self.learn_keys(&flight, smp.data());
-                Ok(smp.data())
+                self.finish(&flight, Ok(smp.data()));
             }
             // The node did nothing. The next tick asks again.
             Status::BUSY if flight.attempts_left > 0 => {
-                (flight.ticks_left, flight.node_answered) = (1, true);
+                (flight.ticks_left, flight.node_answered, flight.may_hurry) = (1, true, false);
                 self.flights.insert(sequence, flight);
-                return;
             }
-            status => Err(Failure::Refused(status)),
-        };
-        self.finish(sequence, flight, result);
+            status => self.finish(&flight, Err(Failure::Refused(status))),
+        }
+        for sequence in overtaken {
+            self.mend(port, sequence, now);
+            self.ring();
+        }
     }
 
     fn learn_keys(&mut self, flight: &Flight, answer: SmpData) {
@@ -178,18 +179,79 @@ impl Window {
         self.shown_keys.note(request, answer, self.keys.current());
     }
 
+    /// Sees to the answers that are late, and says when to call again.
+    pub fn watch(&mut self, port: &dyn MadPort) -> Option<Duration> {
+        let now = Instant::now();
+        for sequence in Vec::from_iter(self.flights.iter().map(|(sequence, _)| sequence)) {
+            self.mend(port, sequence, now);
+        }
+        self.pump(port);
+        let patience = self.pace.patience();
+        let next = self.flights.iter().filter_map(|(_, flight)| Some(flight.remedy(patience)?.1)).min();
+        self.is_watched = next.is_some();
+        next.map(|next| (next - now).min(patience))
+    }
+
+    /// Applies each remedy that is due for one flight.
+    fn mend(&mut self, port: &dyn MadPort, sequence: u32, now: Instant) {
+        let patience = self.pace.patience();
+        while let Some((remedy, _)) =
+            self.flights.get(sequence).and_then(|flight| flight.remedy(patience)).filter(|it| it.1 <= now)
+            && let Some(mut flight) = self.flights.remove(sequence)
+        {
+            let recipient = flight.job.request.recipient();
+            match remedy {
+                Remedy::GiveUpPlace => {
+                    flight.is_overdue = true;
+                    self.pace.overdue(now);
+                    // A known node keeps waiting for itself, but no probe should wait for another node.
+                    if recipient == Some(Recipient::Unknown) {
+                        self.schedule.release(Recipient::Unknown);
+                    }
+                }
+                Remedy::Chase => {
+                    flight.chases += 1;
+                    // If its node has no room, the other SMP in flight there does as well.
+                    if !matches!(recipient, Some(node @ Recipient::Node(_)) if self.schedule.is_full(node)) {
+                        let request = flight.job.request.chaser().with_timeout(2 * patience);
+                        self.schedule.push(CHASERS, Job { request, slot: 0 });
+                    }
+                }
+                Remedy::Repeat if self.inboxes.open.contains_key(&flight.batch) => {
+                    return self.repeat(port, flight, now);
+                }
+                Remedy::Repeat => return self.finish(&flight, Err(Failure::Silent)),
+            }
+            self.flights.insert(sequence, flight);
+        }
+    }
+
+    /// It costs no attempt, and takes a new transaction ID, since the kernel refuses one that it still waits for.
+    fn repeat(&mut self, port: &dyn MadPort, mut flight: Box<Flight>, now: Instant) {
+        self.pace.lost(flight.order, self.sent);
+        flight.attempts_left += 1;
+        flight.early_repeats += 1;
+        (flight.sent_at, flight.order, flight.is_overtaken, flight.chases) = (now, self.sent, false, 0);
+        let sequence = self.sequence.next();
+        self.launch(port, sequence, flight);
+    }
+
     pub fn fail(&mut self, port: &dyn MadPort, sequence: u32, failure: Failure) {
-        if let Some(flight) = self.flights.remove(&sequence) {
+        if let Some(flight) = self.flights.remove(sequence) {
             self.retry_or_finish(port, sequence, flight, failure);
         }
     }
 
     /// A retry keeps its transaction ID, so that a slow answer to the attempt before it still counts.
-    fn retry_or_finish(&mut self, port: &dyn MadPort, sequence: u32, mut flight: Flight, failure: Failure) {
-        if failure == Failure::Silent && self.inboxes.contains_key(&flight.batch) {
+    fn retry_or_finish(
+        &mut self,
+        port: &dyn MadPort,
+        sequence: u32,
+        mut flight: Box<Flight>,
+        failure: Failure,
+    ) {
+        if failure == Failure::Silent && self.inboxes.open.contains_key(&flight.batch) {
             if flight.attempts_left > 0 {
-                let doubt = flight.job.request.node.map(|node| (node, sequence));
-                self.doubted.extend(doubt.filter(|doubt| !self.doubted.contains(doubt)));
                 flight.key += usize::from(!flight.tries_shown);
                 flight.tries_shown = flight.shown.is_some() && !flight.tries_shown;
                 flight.timed_out = true;
@@ -198,47 +260,34 @@ impl Window {
             // A dead switch with a table's worth of blocks queued would otherwise hold its batch for minutes.
             if !flight.node_answered && flight.job.request.retries.is_none() {
                 for job in self.schedule.abandon(flight.batch, &flight.job.request) {
-                    self.inboxes.entry(flight.batch).and_modify(|inbox| inbox.unsent -= 1);
-                    self.post(flight.batch, (job.slot, Err(failure)));
+                    self.inboxes.take_unsent(flight.batch);
+                    self.inboxes.post(flight.batch, (job.slot, Err(failure)));
                 }
             }
         }
-        self.finish(sequence, flight, Err(failure));
+        self.finish(&flight, Err(failure));
     }
 
-    fn finish(&mut self, sequence: u32, flight: Flight, result: Result<SmpData, Failure>) {
-        self.doubted.retain(|&(_, other)| other != sequence);
-        if let Some(node) = flight.job.request.node {
-            self.schedule.release(node);
+    fn finish(&mut self, flight: &Flight, result: Result<SmpData, Failure>) {
+        match flight.job.request.recipient() {
+            Some(Recipient::Unknown) if flight.is_overdue => {}
+            recipient => recipient.into_iter().for_each(|recipient| self.schedule.release(recipient)),
         }
-        self.post(flight.batch, (flight.job.slot, result));
-    }
-
-    fn post(&mut self, batch: BatchId, outcome: Outcome) {
-        let Some(inbox) = self.inboxes.get_mut(&batch) else { return };
-        inbox.results.push_back(outcome);
-        if !self.due.contains(&batch) {
-            self.due.push(batch);
-        }
+        self.inboxes.post(flight.batch, (flight.job.slot, result));
     }
 
     pub fn tick(&mut self, port: &dyn MadPort) {
-        let overdue = |_: &u32, flight: &mut Flight| {
-            flight.ticks_left -= 1;
-            flight.ticks_left == 0
-        };
-        let overdue: Vec<_> = self.flights.extract_if(.., overdue).collect();
-        for (sequence, flight) in overdue {
-            self.retry_or_finish(port, sequence, flight, Failure::Silent);
+        for sequence in self.flights.tick() {
+            self.fail(port, sequence, Failure::Silent);
         }
         self.pump(port);
-        self.wake(false);
+        self.inboxes.wake(false);
     }
 
     /// Fails what is in flight. What is queued fails as it is pumped into the lost port.
     pub fn lose(&mut self) {
-        for (sequence, flight) in std::mem::take(&mut self.flights) {
-            self.finish(sequence, flight, Err(Failure::PortLost));
+        for (_, flight) in std::mem::take(&mut self.flights).iter() {
+            self.finish(flight, Err(Failure::PortLost));
         }
     }
 }

@@ -43,7 +43,7 @@ async fn a_retry_passes_the_gate_again() {
     lead(&worker, 1).await.unwrap();
     sleep(LEASE - Duration::from_millis(300)).await;
     assert_eq!(worker.request(write(1)).await, Err(Failure::Fenced));
-    assert_eq!(wire.sent(), 2);
+    assert_eq!(wire.state.lock().sent.iter().filter(|smp| smp.header().method() == Method::SET).count(), 2);
 }
 
 #[tokio::test(start_paused = true)]

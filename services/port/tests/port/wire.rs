@@ -17,6 +17,9 @@ pub const LEASE: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, Debug)]
 pub enum Fate {
     Answer(Status),
+    Late(Duration),
+    /// Answered after all others in flight, as where one switch relays them four in a millisecond.
+    Queue,
     Lose,
     /// Not even a timeout comes back.
     Vanish,
@@ -37,7 +40,8 @@ pub struct State {
     pub issm: bool,
     pub stalled: bool,
     pub sent: Vec<Smp>,
-    in_flight: BTreeMap<u8, usize>,
+    /// In order of sending, each with its node and whether it is lost.
+    in_flight: BTreeMap<usize, (u8, bool)>,
     pub most_in_flight: usize,
     pub most_at_one_node: usize,
 }
@@ -78,25 +82,31 @@ impl Adapter for Wire {
         state.sent.push(smp);
         // As the kernel does.
         smp.set_header(smp.header().with_transaction(smp.header().transaction() | 0xABCD << 32));
+        let reply = |status| Delivery::Packet(Packet::smp(Lid(1), &smp.reply(status, smp.data())));
         let (delay, delivery) = match fate {
             _ if timeout.is_zero() => return Ok(()),
             Fate::Vanish => return Ok(()),
-            Fate::Answer(status) => {
-                (LATENCY, Delivery::Packet(Packet::smp(Lid(1), &smp.reply(status, smp.data()))))
-            }
+            Fate::Answer(status) => (LATENCY, reply(status)),
+            Fate::Late(delay) => (delay, reply(Status::SUCCESS)),
+            Fate::Queue => (LATENCY * (1 + state.in_flight.len() as u32 / 4), reply(Status::SUCCESS)),
             Fate::Lose => (
                 timeout,
                 Delivery::Failed { transaction: smp.header().transaction() as u32, failure: Failure::Silent },
             ),
         };
-        let node = node_of(&smp);
-        *state.in_flight.entry(node).or_default() += 1;
-        state.most_at_one_node = state.most_at_one_node.max(state.in_flight[&node]);
-        state.most_in_flight = state.most_in_flight.max(state.in_flight.values().sum());
+        let (node, index) = (node_of(&smp), state.sent.len());
+        state.in_flight.insert(index, (node, matches!(fate, Fate::Lose)));
+        let at_node = state.in_flight.values().filter(|flight| flight.0 == node).count();
+        state.most_at_one_node = state.most_at_one_node.max(at_node);
+        state.most_in_flight = state.most_in_flight.max(state.in_flight.len());
         let shared = self.state.clone();
         tokio::spawn(async move {
             tokio::time::sleep(delay).await;
-            shared.lock().in_flight.entry(node).and_modify(|count| *count -= 1);
+            // An answer shows that what was lost ahead of it fills no buffer.
+            let is_answer = matches!(delivery, Delivery::Packet(_));
+            let is_over =
+                |other, flight| other == index || is_answer && other < index && flight == (node, true);
+            shared.lock().in_flight.retain(|&other, flight| !is_over(other, *flight));
             let sink = shared.lock().sink.clone();
             sink.unwrap()(delivery);
         });

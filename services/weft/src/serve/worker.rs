@@ -56,7 +56,7 @@ pub struct Serve {
     /// Take the LIDs in this guid2lid file of OpenSM's, if the store has none yet
     #[arg(long, value_name = "FILE")]
     guid2lid: Option<PathBuf>,
-    /// The most SMPs in flight; each node gets two at most [default: 4]
+    /// A ceiling on the SMPs in flight, beneath which the worker finds its own pace [default: 256]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(MAX_OUTSTANDING)))]
     max_outstanding: Option<u16>,
     /// How long to wait for the answer to an SMP [default: 200ms]

@@ -11,6 +11,8 @@ use crate::model::{Need, Obstacle};
 const HEARINGS: u8 = 3;
 /// How many more probes a known switch gets when one is lost. To give it up may cost every host behind it its groups.
 const REPRIEVES: u8 = 2;
+/// The probes of new cables that are submitted ahead of their answers. Silent nodes keep theirs for a whole timeout.
+const EXPLORATIONS: usize = 128;
 
 /// A probe whose answer the model does not bear out yet.
 pub struct Doubt {
@@ -21,9 +23,29 @@ pub struct Doubt {
 
 impl Observer<'_> {
     pub(super) fn probe(&mut self, exit: PortId) {
+        if let Some(request) = self.request_beyond(exit) {
+            self.batch.submit(request, Query::Probe(exit));
+        }
+    }
+
+    /// Probes to unknown nodes go out few at a time. While one waits, its cable is often found from the other end.
+    pub(super) fn explore(&mut self) {
+        while self.exploring < EXPLORATIONS
+            && let Some(exit) = self.unexplored.pop_front()
+        {
+            if !self.model.recent.proven.contains(&exit) || self.model.fabric.port(exit).peer.is_none() {
+                let Some(request) = self.request_beyond(exit) else { continue };
+                self.exploring += 1;
+                self.batch.submit(request, Query::Exploration(exit));
+            }
+        }
+    }
+
+    fn request_beyond(&mut self, exit: PortId) -> Option<Request> {
         let fabric = &self.model.fabric;
         let Some(route) = self.model.routes.beyond(fabric, exit) else {
-            return self.model.obstruct(exit, Obstacle::TooFar);
+            self.model.obstruct(exit, Obstacle::TooFar);
+            return None;
         };
         let expected = fabric.port(exit).peer.map(|peer| fabric.node(peer.node).guid());
         let mut request = Request::get::<NodeInfo>(route, expected, 0);
@@ -31,7 +53,7 @@ impl Observer<'_> {
         if self.model.obstacles.get(&fabric.key(exit)) == Some(&Obstacle::Silent) {
             request = request.with_retries(0);
         }
-        self.batch.submit(request, Query::Probe(exit));
+        Some(request)
     }
 
     pub(super) fn heard_nothing(&mut self, exit: PortId) {

@@ -7,7 +7,7 @@
 mod cables;
 mod nodes;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use weft_fabric::model::Routes;
@@ -40,6 +40,8 @@ enum Query {
     },
     Description(PortId),
     Probe(PortId),
+    /// A probe that has waited in `unexplored`.
+    Exploration(PortId),
 }
 
 struct Observer<'a> {
@@ -47,6 +49,9 @@ struct Observer<'a> {
     wire: &'a mut Wire,
     batch: Batch<Query>,
     may_write: bool,
+    /// Ports with a link that leads nobody knows where, and the probes of such links that have been submitted.
+    unexplored: VecDeque<PortId>,
+    exploring: usize,
     /// Nodes first seen in this run.
     found: FxHashSet<NodeId>,
     /// Those of them whose every cable was probed again, on meeting a twin.
@@ -76,10 +81,24 @@ pub async fn observe(model: &mut Model, wire: &mut Wire, may_write: bool) -> Res
     let silent = model.obstacles.iter().filter(|(_, obstacle)| **obstacle == Obstacle::Silent);
     let exits = silent.filter_map(|(&key, _)| model.fabric.find_port(key));
     let last_resorts = exits.filter(|&exit| model.fabric.port(exit).peer.is_none()).collect();
-    let (found, twins, doubts, attempts, silences) = Default::default();
-    Observer { model, wire, batch, may_write, found, twins, owners, doubts, attempts, silences, last_resorts }
-        .run()
-        .await
+    let (unexplored, exploring, found, twins, doubts, attempts, silences) = Default::default();
+    Observer {
+        model,
+        wire,
+        batch,
+        may_write,
+        unexplored,
+        exploring,
+        found,
+        twins,
+        owners,
+        doubts,
+        attempts,
+        silences,
+        last_resorts,
+    }
+    .run()
+    .await
 }
 
 /// The nodes, cables and ports that this worker can reach. It writes nothing.
@@ -151,9 +170,10 @@ impl Observer<'_> {
                 is_lost |= result == Err(Failure::PortLost);
                 if !is_lost {
                     self.answer(query, result);
+                    self.explore();
                 }
                 done += 1;
-                self.wire.progress("discovering", done, self.batch.pending());
+                self.wire.progress("discovering", done, self.batch.pending() + self.unexplored.len());
             }
             *is_rewired |= self.update_routes();
             if is_lost {
@@ -230,6 +250,10 @@ impl Observer<'_> {
                 self.port_answered(port, probe, extended, data.read())
             }
             (Query::Description(port), Ok(data)) => self.described(port.node, data.read()),
+            (Query::Exploration(exit), result) => {
+                self.exploring -= 1;
+                self.answer(Query::Probe(exit), result);
+            }
             (Query::Probe(exit), Ok(data)) => self.arrived(exit, data.read()),
             (Query::Probe(exit), Err(_)) => self.heard_nothing(exit),
             // A node works without a name, and without a port that it will not speak of.

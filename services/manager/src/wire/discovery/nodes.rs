@@ -171,7 +171,9 @@ impl Observer<'_> {
             self.model.recent.fresh.remove(&port);
             self.read_port(port, false);
         }
-        if is_new || probe && info.has_link() && self.model.is_exit(port) {
+        if is_new && !probe && self.model.fabric.port(port).peer.is_none() {
+            self.unexplored.push_back(port);
+        } else if is_new || probe && info.has_link() && self.model.is_exit(port) {
             self.probe(port);
         }
     }

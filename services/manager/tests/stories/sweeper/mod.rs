@@ -7,6 +7,7 @@ mod hardware;
 mod health;
 mod operations;
 mod outcomes;
+mod pacing;
 mod previews;
 mod property;
 mod regressions;
