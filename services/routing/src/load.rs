@@ -38,6 +38,13 @@ impl Loads {
         (self.hosts + self.paths[channel as usize]) * u64::from(self.slowness[channel as usize])
     }
 
+    /// The cost and the paths of the mean channel.
+    pub fn means(&self) -> (f64, f64) {
+        let count = self.paths.len() as f64;
+        let cost: u64 = (0..self.paths.len() as u32).map(|channel| self.cost(channel)).sum();
+        (cost as f64 / count, self.paths.iter().sum::<u64>() as f64 / count)
+    }
+
     #[inline]
     pub fn add_paths(&mut self, channel: u32, count: u32) {
         self.paths[channel as usize] += u64::from(count);

@@ -84,6 +84,16 @@ fn fabrics_that_are_no_trees_are_balanced_better_than_up_and_down() {
 }
 
 #[test]
+fn off_a_tree_one_lane_keeps_its_bandwidth() {
+    for (spec, least) in [("torus-432", 0.228), ("dragonfly-1056", 0.415), ("irregular-512", 0.257)] {
+        let mut scene = Scene::load(spec);
+        scene.route();
+        let bandwidth = scene.analyse().permutation_bandwidth;
+        assert!(bandwidth > least, "{spec}: {bandwidth}");
+    }
+}
+
+#[test]
 fn a_torus_with_hosts_on_every_other_switch_has_levels_but_is_not_routed_by_them() {
     let mut scene = Scene::load("torus-6x6");
     for switch in (0..36).filter(|switch| (switch / 6 + switch % 6) % 2 == 1) {
