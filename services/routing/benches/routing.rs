@@ -8,7 +8,7 @@ use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_grou
 use weft_fabric::policy::RoutingPolicy;
 use weft_fabric::{LidMap, LidRange, topology};
 use weft_mad::Lid;
-use weft_routing::{Input, repair, route, verify, write_order};
+use weft_routing::{Input, route, verify, write_order};
 
 fn fabrics(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("routing");
@@ -25,7 +25,8 @@ fn fabrics(criterion: &mut Criterion) {
 
         let cold = Input { fabric: &fabric, lids, policy, avoid };
         group.bench_function(BenchmarkId::new("route", spec), |bencher| bencher.iter(|| route(&cold)));
-        route(&cold).expect("tables").install(&mut fabric);
+        let verified = route(&cold).expect("tables");
+        verified.install(&mut fabric);
         let routed = Input { fabric: &fabric, lids, policy, avoid };
         group.bench_function(BenchmarkId::new("verify", spec), |bencher| bencher.iter(|| verify(&routed)));
 
@@ -34,12 +35,13 @@ fn fabrics(criterion: &mut Criterion) {
         fabric.disconnect(leaf.port(last_port)).expect("a link between switches");
         let damaged = Input { fabric: &fabric, lids, policy, avoid };
         group.bench_function(BenchmarkId::new("repair", spec), |bencher| {
-            bencher.iter(|| repair(&damaged).map(|routing| write_order(&fabric, &routing)));
+            bencher.iter(|| verified.repair(&damaged).map(|routing| write_order(&fabric, &routing)));
         });
 
         // Fresh tables over old ones, which off a tree must be written so that the two close no credit loop.
         let fresh = route(&damaged).expect("tables");
-        for (kind, routing) in [("repaired", &repair(&damaged).expect("tables")), ("fresh", &fresh)] {
+        for (kind, routing) in [("repaired", &verified.repair(&damaged).expect("tables")), ("fresh", &fresh)]
+        {
             let writes = write_order(&fabric, routing).concat();
             let withheld = writes.iter().map(|write| write.withheld_entries()).filter(|&entries| entries > 0);
             let (blocks, entries) = (withheld.clone().count(), withheld.sum::<u32>());

@@ -65,7 +65,7 @@ impl Column {
                     self.hops[start as usize] = next + 1;
                     self.order.push(start);
                 }
-                UNSEEN => self.walk(start),
+                UNSEEN => self.walk(start, |column, at| column.steps[at as usize]),
                 _ => {}
             }
         }
@@ -75,8 +75,22 @@ impl Column {
         }
     }
 
-    fn walk(&mut self, mut at: u32) {
+    /// As `follow`, where the switches that do not arrive are known. It reads only those, and the routes of their
+    /// neighbours. The rest count as not arriving.
+    pub fn follow_near(&mut self, graph: &Graph, tables: &Tables, target: &Target, lost: &[u32]) {
+        let step = |at: u32| graph.step_at(at, tables.get(at, target.lid));
+        self.start(Some(target.home));
+        for &switch in lost {
+            (self.steps[switch as usize], self.hops[switch as usize]) = (step(switch), LOST);
+        }
+        for link in lost.iter().flat_map(|&switch| graph.links(switch)) {
+            self.walk(link.to, |_, at| step(at));
+        }
+    }
+
+    fn walk(&mut self, mut at: u32, step: impl Fn(&Self, u32) -> Step) {
         while self.hops[at as usize] == UNSEEN {
+            self.steps[at as usize] = step(self, at);
             let next = self.steps[at as usize].to;
             if next == NONE {
                 self.hops[at as usize] = LOST;
@@ -129,6 +143,11 @@ impl Column {
     #[inline]
     pub fn hops(&self, switch: u32) -> Option<u32> {
         Some(self.hops[switch as usize]).filter(|&hops| hops < LOST)
+    }
+
+    /// The switches whose packets do not arrive.
+    pub fn lost(&self) -> impl Iterator<Item = u32> {
+        (0..).zip(&self.hops).filter(|&(_, &hops)| hops >= LOST).map(|(switch, _)| switch)
     }
 
     pub fn is_whole(&self) -> bool {

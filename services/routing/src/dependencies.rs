@@ -37,29 +37,50 @@ impl Turns {
         if from == to {
             return self.clone();
         }
-        let translate = |channel: u32| {
-            let (port, far) = (from.port(channel), from.nodes[from.channel(channel).to as usize]);
-            Some(to.step_at(to.switch(port.node)?, port.number.0))
-                .filter(|step| Some(step.to) == to.switch(far))
+        let (channels, mut turns) = (from.channels_in(to), Self::new(to));
+        let keeps_exits = |switch: u32| {
+            let now = to.switch(from.nodes[switch as usize]).map_or(0..0, |switch| to.exits(switch));
+            from.exits(switch).map(|exit| channels[exit as usize]).eq(now)
         };
-        let steps: Vec<Option<Step>> = (0..from.channels.len() as u32).map(translate).collect();
-        let mut turns = Self::new(to);
-        for (channel, step) in (0..).zip(&steps).filter_map(|(channel, step)| Some((channel, (*step)?))) {
-            let taken = from.exits(from.channel(channel).to);
-            let taken = taken.filter(|&onward| self.contains(from.turn(from.step(channel), onward)));
-            for onward in taken.filter_map(|onward| steps[onward as usize]) {
-                turns.insert(to.turn(step, onward.channel));
+        let keeps_exits: Vec<bool> = from.switches().map(keeps_exits).collect();
+        for (channel, &now) in (0..).zip(&channels).filter(|&(_, &now)| now != NONE) {
+            if keeps_exits[from.channel(channel).to as usize] {
+                for (offset, bits) in self.row(from, channel).filter(|&(_, bits)| bits != 0) {
+                    let first = now as usize * to.degree + offset as usize;
+                    let spread = u128::from(bits) << (first % 64);
+                    let words = turns.0[first / 64..].iter_mut().zip([spread as u64, (spread >> 64) as u64]);
+                    words.for_each(|(word, bits)| *word |= bits);
+                }
+            } else {
+                let onward = self.onward(from, channel).map(|onward| channels[onward as usize]);
+                onward.filter(|&it| it != NONE).for_each(|it| turns.insert(to.turn(to.step(now), it)));
             }
         }
         turns
     }
 
+    /// The turns out of `channel`, 64 at a time, each lot with the place of its first among the exits.
+    #[inline]
+    fn row(&self, graph: &Graph, channel: u32) -> impl Iterator<Item = (u32, u64)> {
+        (0..graph.degree).step_by(64).map(move |offset| {
+            let first = channel as usize * graph.degree + offset;
+            let word = |index: usize| u128::from(self.0.get(index).copied().unwrap_or(0));
+            let bits = ((word(first / 64) | word(first / 64 + 1) << 64) >> (first % 64)) as u64;
+            (offset as u32, bits & u64::MAX >> 64_usize.saturating_sub(graph.degree - offset))
+        })
+    }
+
+    /// The channels that `channel` turns into.
+    #[inline]
+    fn onward(&self, graph: &Graph, channel: u32) -> impl Iterator<Item = u32> {
+        let first = graph.exits(graph.channel(channel).to).start;
+        let rows = self.row(graph, channel);
+        rows.flat_map(move |(offset, bits)| set_bits(bits).map(move |bit| first + offset + bit as u32))
+    }
+
     /// Every channel before those that it turns into, or else the channels of a cycle.
     pub fn sorted_channels(&self, graph: &Graph) -> Result<Vec<u32>, Vec<u32>> {
-        let onward = |channel: u32| {
-            let exits = graph.exits(graph.channel(channel).to).zip(channel as usize * graph.degree..);
-            exits.filter(|&(_, turn)| self.contains(turn)).map(|(exit, _)| exit)
-        };
+        let onward = |channel: u32| self.onward(graph, channel);
         let all = 0..graph.channels.len() as u32;
         let mut waiting = vec![0_u32; all.len()];
         all.clone().flat_map(onward).for_each(|next| waiting[next as usize] += 1);
@@ -90,6 +111,16 @@ impl Turns {
     }
 }
 
+/// The places of the bits that are set.
+#[inline]
+pub fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let place = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(place)
+    })
+}
+
 /// Turns that are kept free of cycles as they come and go. The channels are held in topological order, so most
 /// turns are judged by one comparison, and the rest by a search between their two ends (Pearce and Kelly).
 pub struct Dependencies<'a> {
@@ -107,15 +138,53 @@ pub struct Dependencies<'a> {
 impl<'a> Dependencies<'a> {
     /// `order` must be topological for `held`, which get one user each.
     pub fn new(graph: &'a Graph, held: &Turns, order: &[u32], effort: u64) -> Self {
+        let mut users = vec![0; graph.turn_count()];
+        for (users, &word) in users.chunks_mut(64).zip(&held.0) {
+            set_bits(word).for_each(|bit| users[bit] = 1);
+        }
+        Self::in_order(graph, users, order, effort)
+    }
+
+    /// With `users` by turn. `None` if the turns that have any form a cycle.
+    pub fn counted(graph: &'a Graph, users: Vec<u32>, effort: u64) -> Option<Self> {
+        let mut held = Turns::new(graph);
+        (0..users.len()).filter(|&turn| users[turn] > 0).for_each(|turn| held.insert(turn));
+        Some(Self::in_order(graph, users, &held.sorted_channels(graph).ok()?, effort))
+    }
+
+    fn in_order(graph: &'a Graph, users: Vec<u32>, order: &[u32], effort: u64) -> Self {
         let mut position = vec![0; order.len()];
         order.iter().zip(0..).for_each(|(&channel, place)| position[channel as usize] = place);
-        let users = (0..graph.turn_count()).map(|turn| u32::from(held.contains(turn))).collect();
         Self { graph, users, refused: Turns::new(graph), position, visited: vec![false; order.len()], effort }
     }
 
     #[inline]
     fn turn(&self, channel: u32, onward: u32) -> usize {
         self.graph.turn(self.graph.step(channel), onward)
+    }
+
+    pub fn users(&self, channel: u32, onward: u32) -> u32 {
+        self.users[self.turn(channel, onward)]
+    }
+
+    /// The channels on the chains of turns from `first` to `last`, with these two. Empty if there is no such chain.
+    pub fn between(&self, first: u32, last: u32) -> Vec<u32> {
+        let graph = self.graph;
+        let onward =
+            |at: u32| graph.exits(graph.channel(at).to).filter(move |&next| self.users(at, next) > 0);
+        let (mut found, mut done, mut is_marked) = (vec![first], 0, vec![false; self.position.len()]);
+        while let Some(&at) = found.get(done) {
+            done += 1;
+            let near =
+                onward(at).filter(|&next| self.position[next as usize] <= self.position[last as usize]);
+            found.extend(near.filter(|&next| !std::mem::replace(&mut is_marked[next as usize], true)));
+        }
+        found.sort_unstable_by_key(|&at| std::cmp::Reverse(self.position[at as usize]));
+        found.retain(|&at| {
+            is_marked[at as usize] = at == last || onward(at).any(|next| is_marked[next as usize]);
+            is_marked[at as usize]
+        });
+        found
     }
 
     /// Whether `admit` is already known to fail.
@@ -128,6 +197,10 @@ impl<'a> Dependencies<'a> {
 
     /// Adds a user of the turn unless that closes a cycle. `onward` is `NONE` where the packet is delivered.
     pub fn admit(&mut self, channel: u32, onward: u32) -> bool {
+        self.admit_many(channel, onward, 1)
+    }
+
+    pub fn admit_many(&mut self, channel: u32, onward: u32, users: u32) -> bool {
         if onward == NONE {
             return true;
         }
@@ -135,7 +208,7 @@ impl<'a> Dependencies<'a> {
         let fits = self.position[channel as usize] < self.position[onward as usize]
             || !self.refuses(channel, onward) && self.reorder(channel, onward);
         if fits {
-            self.users[turn] += 1;
+            self.users[turn] += users;
         } else {
             self.refused.insert(turn);
         }
@@ -150,6 +223,16 @@ impl<'a> Dependencies<'a> {
         let refused = turns.iter().position(|&(channel, onward)| !self.admit(channel, onward));
         turns[..refused.unwrap_or(0)].iter().for_each(|&(channel, onward)| self.release(channel, onward));
         refused.is_none()
+    }
+
+    /// Admits the turns between the channels of `path`, or none.
+    pub fn admit_path(&mut self, path: &[u32]) -> bool {
+        let refused = path.windows(2).rposition(|turn| !self.admit(turn[0], turn[1]));
+        refused.inspect(|&index| self.release_path(&path[index + 1..])).is_none()
+    }
+
+    pub fn release_path(&mut self, path: &[u32]) {
+        path.windows(2).for_each(|turn| self.release(turn[0], turn[1]));
     }
 
     pub fn release(&mut self, channel: u32, onward: u32) {

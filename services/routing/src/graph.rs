@@ -157,6 +157,16 @@ impl Graph {
         self.channels.len() * self.degree
     }
 
+    /// By channel: its number in `other`, or `NONE` if that lacks the cable.
+    pub fn channels_in(&self, other: &Self) -> Vec<u32> {
+        let switches: Vec<Option<u32>> = self.nodes.iter().map(|&id| other.switch(id)).collect();
+        let translate = |link: &Channel| {
+            let step = other.step_at(switches[link.from as usize]?, link.port.0);
+            (Some(step.to) == switches[link.to as usize]).then_some(step.channel)
+        };
+        self.channels.iter().map(|link| translate(link).unwrap_or(NONE)).collect()
+    }
+
     /// Each switch's number of hops from the nearest of `starts`.
     pub fn distances(&self, starts: impl IntoIterator<Item = u32>) -> Vec<u32> {
         let mut queue: Vec<u32> = starts.into_iter().collect();

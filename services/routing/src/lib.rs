@@ -14,6 +14,7 @@ mod graph;
 mod load;
 pub mod multicast;
 mod network;
+mod proof;
 mod repair;
 mod tables;
 mod verify;
@@ -53,11 +54,16 @@ pub struct Routing {
     /// For LinearFDBTop.
     pub top: Lid,
     pub summary: Summary,
-    /// For `write_order`. `None` where the tables have a credit loop.
-    usage: Option<Arc<write_order::Usage>>,
+    /// `None` where the tables have a credit loop.
+    proof: Option<Arc<proof::Proof>>,
 }
 
 impl Routing {
+    /// As [`repair`], but it follows only the routes that differ from these tables' or cross a cable that has gone.
+    pub fn repair(&self, input: &Input) -> Result<Self, RoutingError> {
+        repair::repair_since(input, self.proof.as_deref())
+    }
+
     /// Makes `fabric` what it will be once every block is written.
     pub fn install(&self, fabric: &mut Fabric) {
         for (table, id) in self.tables.iter().zip((0..).map(weft_fabric::NodeId)) {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use weft_fabric::{Fabric, PortId};
 use weft_mad::{Lid, PortGuid, PortNumber};
 
-use crate::graph::{Graph, attachment};
+use crate::graph::{Graph, NONE, attachment};
 use crate::{Input, RoutingError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,8 +30,31 @@ pub struct Target {
     pub kind: Kind,
 }
 
+impl Target {
+    /// Puts the channels from `switch` on into `path`, as far as they go, and says whether the packets arrive.
+    #[inline]
+    pub fn route_from(
+        &self,
+        graph: &Graph,
+        mut switch: u32,
+        entry: impl Fn(u32) -> u8,
+        path: &mut Vec<u32>,
+    ) -> bool {
+        path.clear();
+        while switch != self.home {
+            let step = graph.step_at(switch, entry(switch));
+            if step.to == NONE || path.len() == graph.len() {
+                return false;
+            }
+            path.push(step.channel);
+            switch = step.to;
+        }
+        entry(switch) == self.port.0
+    }
+}
+
 /// What enters the network at one switch, or passes through it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Traffic {
     pub hosts: u32,
     /// Whether there is any that could deadlock.
@@ -108,6 +131,11 @@ impl<'a> Network<'a> {
 
     pub fn hosts(&self, switch: u32) -> u32 {
         self.sources[switch as usize].hosts
+    }
+
+    /// Switches do not talk to each other.
+    pub fn must_reach(&self, switch: u32, target: &Target) -> bool {
+        target.kind != Kind::Switch || switch == target.home || self.sources[switch as usize].live
     }
 
     /// The hosts' LIDs, in sets that are each balanced alone: every base LID, then every second LID, and so on.

@@ -7,15 +7,16 @@ use weft_fabric::{Fabric, NodeId};
 use weft_mad::{Lid, LinearBlock, PortNumber};
 
 use crate::column::Column;
-use crate::dependencies::Turns;
 use crate::graph::{Graph, Step};
 use crate::network::{Network, Target};
-use crate::write_order::Usage;
+use crate::proof::Proof;
+use crate::verify::Survey;
 use crate::{Routing, Summary};
 
 pub const NO_ROUTE: u8 = PortNumber::NO_ROUTE.0;
 
 /// By switch, then LID. A table is copied only when it changes.
+#[derive(Clone)]
 pub struct Tables<'a> {
     pub rows: Vec<Cow<'a, [u8]>>,
 }
@@ -62,6 +63,31 @@ impl<'a> Tables<'a> {
         }
     }
 
+    /// Takes the routes of those of `switches` whose packets arrive.
+    pub fn store_arriving(&mut self, graph: &Graph, target: &Target, column: &Column, switches: &[u32]) {
+        for &switch in switches.iter().filter(|&&switch| column.hops(switch).is_some()) {
+            self.set(switch, target.lid, graph.entry(column.exit(switch)));
+        }
+    }
+
+    /// Adds the switches whose packets to `lid` pass one of `switches`, each after its next hop. `is_listed` is by
+    /// switch, and all false before and after.
+    pub fn add_feeders(&self, graph: &Graph, lid: Lid, switches: &mut Vec<u32>, is_listed: &mut [bool]) {
+        switches.iter().for_each(|&switch| is_listed[switch as usize] = true);
+        let mut done = 0;
+        while let Some(&switch) = switches.get(done) {
+            done += 1;
+            for link in graph.links(switch) {
+                if self.get(link.to, lid) == graph.entry(link.back)
+                    && !std::mem::replace(&mut is_listed[link.to as usize], true)
+                {
+                    switches.push(link.to);
+                }
+            }
+        }
+        switches.iter().for_each(|&switch| is_listed[switch as usize] = false);
+    }
+
     /// Takes all of `batch`, touching each table once, and empties it.
     pub fn store_batch(&mut self, batch: &mut Batch) {
         let switches = self.rows.len();
@@ -93,15 +119,16 @@ impl<'a> Tables<'a> {
         }
     }
 
-    pub fn finish(self, network: &Network, summary: Summary, turns: Turns) -> Routing {
+    pub fn finish(self, network: &Network, summary: Summary, survey: Survey) -> Routing {
         let mut tables = vec![None; network.fabric.slots().len()];
         for (row, &id) in self.rows.into_iter().zip(&network.graph.nodes) {
             let same = entries(network.fabric, id)
                 .filter(|held| std::ptr::eq(held.as_slice(), &*row) || held.as_slice() == &*row);
             tables[id.index()] = Some(same.cloned().unwrap_or_else(|| Arc::new(row.into_owned())));
         }
-        let usage = (!summary.credit_loop).then(|| Arc::new(Usage::new(network, turns)));
-        Routing { tables, top: network.top, summary, usage }
+        let rows = network.graph.nodes.iter().filter_map(|id| tables[id.index()].clone());
+        let proof = (!summary.credit_loop).then(|| Arc::new(Proof::new(network, rows.collect(), survey)));
+        Routing { tables, top: network.top, summary, proof }
     }
 }
 

@@ -61,13 +61,7 @@ impl Survey {
         for target in targets {
             tile.follow(graph, tables, target, &mut column);
             if !column.is_whole() {
-                // Switches do not talk to each other.
-                let must_arrive = |&switch: &u32| {
-                    target.kind != Kind::Switch
-                        || switch == target.home
-                        || network.sources[switch as usize].live
-                };
-                let lost = graph.switches().filter(must_arrive).find(|&switch| column.hops(switch).is_none());
+                let lost = column.lost().find(|&switch| network.must_reach(switch, target));
                 broken.extend(lost.map(|switch| (*target, switch)));
             }
             if target.kind != Kind::Switch {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use weft_fabric::policy::RoutingPolicy;
 use weft_fabric::{Policy, PortId, PortKey};
 use weft_mad::{Lid, Lmc, NodeGuid};
-use weft_routing::{RoutingError, Summary};
+use weft_routing::{Routing, RoutingError, Summary};
 
 /// Cables between switches.
 pub type Trunks = Arc<FxHashSet<(PortKey, PortKey)>>;
@@ -36,6 +36,8 @@ pub struct Routed {
     pub recipe: Recipe,
     /// The cables that the tables could use. When there are more, balance is worth a new start.
     pub trunks: Option<Trunks>,
+    /// The tables that were last written whole. A repair follows only the routes that differ from theirs.
+    pub verified: Option<Arc<Routing>>,
     /// For LinearFDBTop. `None` leaves each switch's own.
     pub top: Option<Lid>,
     pub summary: Option<Summary>,

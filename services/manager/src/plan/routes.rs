@@ -69,12 +69,17 @@ pub fn start(
     }
     let (mut fabric, lids, policy) = (model.fabric.clone(), inputs.lids.clone(), inputs.policy.clone());
     let (before, adaptive, span) = (routed.trunks.clone(), routed.adaptive.clone(), tracing::Span::current());
+    let verified = routed.verified.clone();
     Some(move || {
         let trunks = usable_trunks(&fabric, &avoid);
         let afresh = has_new_recipe || before.is_some_and(|before| !trunks.is_subset(&before));
         let _span = tracing::info_span!(parent: &span, "routing", afresh).entered();
         let input = Input { fabric: &fabric, lids: &lids, policy: &policy.routing, avoid: &avoid };
-        let routing = if afresh { weft_routing::route(&input) } else { weft_routing::repair(&input) }?;
+        let routing = match verified {
+            _ if afresh => weft_routing::route(&input),
+            Some(verified) => verified.repair(&input),
+            None => weft_routing::repair(&input),
+        }?;
         for guid in adaptive {
             if let Some(switch) = fabric.find(guid).and_then(|id| fabric.node_mut(id).switch.as_mut()) {
                 switch.linear = LinearTable::default();
@@ -145,6 +150,7 @@ fn conclude(model: &mut Model, inputs: &mut Inputs) -> Flow {
         None => summary,
     });
     (model.routed.basis, model.routed.recipe) = (Some(basis(model)), recipe(model, inputs));
-    model.routed.trunks = Some(tables.trunks.clone());
+    (model.routed.trunks, model.routed.verified) =
+        (Some(tables.trunks.clone()), Some(tables.routing.clone()));
     Flow::Continue
 }

@@ -11,7 +11,6 @@ use weft_mad::NodeGuid;
 
 use self::shape::{Shape, ranks_below};
 use crate::analysis::permutation_bandwidth;
-use crate::dependencies::Turns;
 use crate::network::Network;
 use crate::tables::Tables;
 use crate::verify::{Survey, tolerates_credit_loops};
@@ -42,7 +41,9 @@ pub fn route_network(network: &Network, policy: &RoutingPolicy) -> Result<Routin
     let graph = &network.graph;
     if graph.len() == 0 {
         let summary = Summary { reason: "there is no switch".to_owned(), ..Summary::default() };
-        return Ok(Tables::empty(network).finish(network, summary, Turns::new(graph)));
+        let tables = Tables::empty(network);
+        let survey = Survey::of(network, &tables, &[]);
+        return Ok(tables.finish(network, summary, survey));
     }
     let shape = Shape::of(network);
     let mut named_roots: Vec<u32> =
@@ -63,10 +64,10 @@ pub fn route_network(network: &Network, policy: &RoutingPolicy) -> Result<Routin
         match task.attempt(name, name == EngineName::Minhop && tolerates_credit_loops(policy)) {
             Ok(verified) => {
                 let is_open = name == EngineName::FatTree && is_left_to_us(name);
-                let Verified { mut tables, summary, turns } =
+                let Verified { mut tables, summary, survey } =
                     if is_open { task.contest(verified) } else { verified };
                 tables.keep_absent(network);
-                return Ok(tables.finish(network, Summary { failures, ..summary }, turns));
+                return Ok(tables.finish(network, Summary { failures, ..summary }, survey));
             }
             Err(cause) => failures.push(EngineFailure { engine: name, cause }),
         }
@@ -85,7 +86,7 @@ struct Task<'a> {
 struct Verified {
     tables: Tables<'static>,
     summary: Summary,
-    turns: Turns,
+    survey: Survey,
 }
 
 impl Task<'_> {
@@ -99,7 +100,7 @@ impl Task<'_> {
         Ok(Verified {
             tables,
             summary: Summary { engine: Some(name), roots, reason, credit_loop, ..Summary::default() },
-            turns: survey.turns,
+            survey,
         })
     }
 

@@ -6,47 +6,31 @@ use crate::graph::NONE;
 use crate::load::Loads;
 use crate::network::{Kind, Network, Target};
 
-pub struct Mender<'a> {
-    network: &'a Network<'a>,
-    pub loads: Loads,
-    /// `None` where credit loops are tolerated.
-    dependencies: Option<Dependencies<'a>>,
-    /// By switch: whether the turns of its whole route are among the dependencies.
-    is_held: Vec<bool>,
-    /// The switches whose first turn was admitted for the present LID.
-    admitted: Vec<u32>,
+pub struct Mender<'m, 'a> {
+    pub network: &'a Network<'a>,
+    pub loads: &'m mut Loads,
+    /// Each new route from an adapter becomes a user of all its turns. `None` where credit loops are tolerated.
+    pub dependencies: Option<&'m mut Dependencies<'a>>,
 }
 
-impl<'a> Mender<'a> {
-    pub fn new(network: &'a Network, loads: Loads, dependencies: Option<Dependencies<'a>>) -> Self {
-        Self { network, loads, dependencies, is_held: vec![false; network.graph.len()], admitted: Vec::new() }
-    }
-
-    /// Makes `column` whole, or fails. A lost switch keeps the exit that `column` has for it, where that is
-    /// among its shortest ways.
-    pub fn mend(&mut self, target: &Target, column: &mut Column) -> bool {
-        let network = self.network;
-        let mut lost: Vec<u32> = network.graph.switches().filter(|&at| column.hops(at).is_none()).collect();
+impl Mender<'_, '_> {
+    /// Attaches the `lost` switches to `column`, and says whether that left none with adapters. A lost switch keeps
+    /// the exit that `column` has for it, where that is among its shortest ways.
+    pub fn mend(&mut self, target: &Target, column: &mut Column, lost: &[u32]) -> bool {
+        let (sources, mut left) = (&self.network.sources, lost.to_vec());
         if target.kind != Kind::Switch && self.dependencies.is_some() {
-            column.carry(network, |_, _, _| {});
-            self.is_held.iter_mut().zip(&column.traffic).for_each(|(held, traffic)| *held = traffic.live);
-            self.is_held[target.home as usize] = true;
-            self.reconnect(target, column, &mut lost, true);
-            if lost.iter().any(|&switch| network.sources[switch as usize].live) {
-                return false;
-            }
+            self.reconnect(target, column, &mut left, true);
             // Turns that no adapter's packets take need not stand in the way of later ones.
-            column.carry(network, |_, _, _| {});
-            while let Some(switch) = self.admitted.pop() {
-                if let Some(dependencies) = &mut self.dependencies
-                    && !column.traffic[switch as usize].live
-                {
-                    let step = column.steps[switch as usize];
-                    dependencies.release(step.channel, column.exit(step.to));
+            for &switch in lost.iter().filter(|&&switch| !sources[switch as usize].live) {
+                if let (Some(dependencies), Some(_)) = (&mut self.dependencies, column.hops(switch)) {
+                    dependencies.release_path(&column.path(switch).collect::<Vec<_>>());
                 }
             }
+            if left.iter().any(|&switch| sources[switch as usize].live) {
+                return false;
+            }
         }
-        self.reconnect(target, column, &mut lost, false);
+        self.reconnect(target, column, &mut left, false);
         true
     }
 
@@ -94,18 +78,22 @@ impl<'a> Mender<'a> {
     /// By lost switch: the hosts of other switches whose present exits lead to it, and stay among their shortest ways.
     fn followers(&self, column: &Column, lost: &[u32], mut furthest: u32) -> Vec<u32> {
         let graph = &self.network.graph;
-        let mut distances: Vec<Option<u32>> = graph.switches().map(|switch| column.hops(switch)).collect();
+        let mut distances = vec![NONE; graph.len()];
+        column
+            .order
+            .iter()
+            .for_each(|&switch| distances[switch as usize] = column.hops(switch).unwrap_or(NONE));
         let (mut lost, mut keepers, mut hops) = (lost.to_vec(), Vec::new(), 0);
         while hops <= furthest && !lost.is_empty() {
             lost.retain(|&switch| {
-                let is_next = |to: u32| distances.get(to as usize) == Some(&Some(hops));
+                let is_next = |to: u32| distances.get(to as usize) == Some(&hops);
                 let next = column.steps[switch as usize].to;
                 if is_next(next) {
                     keepers.push((switch, next));
                 } else if !graph.links(switch).iter().any(|link| is_next(link.to)) {
                     return true;
                 }
-                (distances[switch as usize], furthest) = (Some(hops + 1), furthest.max(hops + 1));
+                (distances[switch as usize], furthest) = (hops + 1, furthest.max(hops + 1));
                 false
             });
             hops += 1;
@@ -123,16 +111,10 @@ impl<'a> Mender<'a> {
         path.map(|channel| u128::from(self.loads.cost(channel)).pow(2)).sum()
     }
 
-    /// Admits the turns of the route that begins with `exit`, from its far end.
+    /// Admits the turns of the route that begins with `exit`.
     fn hold(&mut self, column: &Column, exit: u32) -> bool {
-        let link = self.network.graph.channel(exit);
-        let onward = column.exit(link.to);
-        let is_admitted = (self.is_held[link.to as usize] || self.hold(column, onward))
-            && self.dependencies.as_mut().is_none_or(|dependencies| dependencies.admit(exit, onward));
-        if is_admitted {
-            self.is_held[link.from as usize] = true;
-            self.admitted.push(link.from);
-        }
-        is_admitted
+        let path: Vec<u32> =
+            [exit].into_iter().chain(column.path(self.network.graph.channel(exit).to)).collect();
+        self.dependencies.as_mut().is_none_or(|dependencies| dependencies.admit_path(&path))
     }
 }

@@ -1,12 +1,14 @@
 //! Keeps the entries that work and replaces the rest.
 
+mod cut;
+mod displace;
 mod mend;
 mod spurs;
 
 use self::mend::Mender;
 use self::spurs::Spurs;
 use crate::column::Column;
-use crate::dependencies::{Dependencies, Turns};
+use crate::dependencies::Dependencies;
 use crate::engine::balance::{Trunks, cheapest, transit};
 use crate::engine::choices::Choices;
 use crate::engine::route_network;
@@ -14,6 +16,7 @@ use crate::engine::shape::Shape;
 use crate::graph::Channel;
 use crate::load::Loads;
 use crate::network::{Kind, Network, Target};
+use crate::proof::{Lost, Proof};
 use crate::tables::{NO_ROUTE, Tables};
 use crate::verify::{Survey, tolerates_credit_loops};
 use crate::{Input, Routing, RoutingError, Summary};
@@ -23,19 +26,24 @@ const CYCLE_EFFORT: u64 = 200_000_000;
 
 const KEPT: &str = "the tables in the switches were kept";
 const REPAIRED: &str = "the tables in the switches were repaired";
+const DISPLACED: &str = "the tables in the switches were repaired, and some working routes made way";
 
-/// Starts from the tables in `input.fabric`, whoever wrote them, and changes only entries whose packets do not
-/// arrive. Where that cannot give tables that verify, it is `route`.
+/// Starts from the tables in `input.fabric`, whoever wrote them, and changes the entries whose packets do not arrive.
+/// Working routes move only where they stand in the way. Where that cannot give tables that verify, it is `route`.
 pub fn repair(input: &Input) -> Result<Routing, RoutingError> {
+    repair_since(input, None)
+}
+
+pub fn repair_since(input: &Input, proof: Option<&Proof>) -> Result<Routing, RoutingError> {
     let network = Network::new(input)?;
-    match mended(&network, input) {
-        Ok(Mended { mut tables, summary, turns }) => {
+    match mended(&network, input, &Tables::programmed(&network), proof) {
+        Ok(Mended { mut tables, summary, survey }) => {
             tables.keep_absent(&network);
-            Ok(tables.finish(&network, summary, turns))
+            Ok(tables.finish(&network, summary, survey))
         }
         Err(obstacle) => {
             let mut routing = route_network(&network, input.policy)?;
-            if let Some(obstacle) = obstacle {
+            if obstacle != Obstacle::NothingToKeep {
                 routing.summary.reason += &format!("; computed anew because {obstacle}");
             }
             Ok(routing)
@@ -43,30 +51,59 @@ pub fn repair(input: &Input) -> Result<Routing, RoutingError> {
     }
 }
 
-struct Mended<'a> {
-    tables: Tables<'a>,
-    summary: Summary,
-    turns: Turns,
+pub struct Mended<'a> {
+    pub tables: Tables<'a>,
+    pub summary: Summary,
+    pub survey: Survey,
 }
 
-/// The error is `None` where there was nothing worth keeping.
-fn mended<'a>(network: &Network<'a>, input: &Input) -> Result<Mended<'a>, Option<&'static str>> {
-    let (tables, tolerant) = (Tables::programmed(network), tolerates_credit_loops(input.policy));
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("most hosts had no routes")]
+    NothingToKeep,
+    #[error("the former tables had a credit loop")]
+    CreditLoop,
+    #[error("no repair was free of credit loops")]
+    NoRoom,
+    #[error("the repair did not verify")]
+    Unverified,
+}
+
+/// Tries the ways to repair `tables`, beginning with the one that disturbs least.
+pub fn mended<'a>(
+    network: &Network,
+    input: &Input,
+    tables: &Tables<'a>,
+    proof: Option<&Proof>,
+) -> Result<Mended<'a>, Obstacle> {
+    let tolerant = tolerates_credit_loops(input.policy);
     let hosts = || network.targets.iter().filter(|target| target.kind == Kind::Host);
-    if network.targets.iter().all(|target| is_new(&tables, target))
-        || 2 * hosts().filter(|target| is_new(&tables, target)).count() > hosts().count()
+    if network.targets.iter().all(|target| is_new(tables, target))
+        || 2 * hosts().filter(|target| is_new(tables, target)).count() > hosts().count()
     {
-        return Err(None);
+        return Err(Obstacle::NothingToKeep);
     }
-    mend(network, tables, tolerant).or_else(|obstacle| {
+    let proof = proof.filter(|_| !tolerant);
+    let gentle = match mend(network, tables.clone(), proof, tolerant) {
+        // The cycle may be one of turns that are no longer taken.
+        Err(Obstacle::CreditLoop) if proof.is_some() => mend(network, tables.clone(), None, tolerant),
+        result => result,
+    };
+    let around_spurs = |obstacle| {
         let spurs = Spurs::find(network, input.avoid).ok_or(obstacle)?;
-        let mut tables = Tables::programmed(network);
+        let mut tables = tables.clone();
         spurs.point_inwards(network, &mut tables);
-        let mut tables = mend(&spurs.silenced(network), tables, tolerant)?.tables;
+        let mut tables = mend(&spurs.silenced(network), tables, None, tolerant)?.tables;
         spurs.graft(network, &mut tables);
-        let mut mended = mend(network, tables, tolerant)?;
+        let mut mended = mend(network, tables, None, tolerant)?;
         mended.summary.reason = REPAIRED.to_owned();
         Ok(mended)
+    };
+    gentle.or_else(around_spurs).or_else(|obstacle| {
+        let tables = displace::complete(network, tables.clone()).ok_or(obstacle)?;
+        let survey = Survey::of(network, &tables, &network.targets);
+        survey.judge(network, false).map_err(|_| Obstacle::Unverified)?;
+        Ok(Mended { tables, summary: Summary { reason: DISPLACED.to_owned(), ..Summary::default() }, survey })
     })
 }
 
@@ -74,48 +111,65 @@ fn is_new(tables: &Tables, target: &Target) -> bool {
     tables.delivering(target).is_none()
 }
 
-fn mend<'a>(network: &Network, mut tables: Tables<'a>, tolerant: bool) -> Result<Mended<'a>, &'static str> {
+/// Changes no route that works.
+fn mend<'a>(
+    network: &Network,
+    mut tables: Tables<'a>,
+    proof: Option<&Proof>,
+    tolerant: bool,
+) -> Result<Mended<'a>, Obstacle> {
     let graph = &network.graph;
-    let mut survey = Survey::of(network, &tables, &network.targets);
+    let reviewed = proof.and_then(|proof| proof.survey(network, &tables));
+    let proof = proof.filter(|_| reviewed.is_some());
+    let (survey, mut known_lost) =
+        reviewed.unwrap_or_else(|| (Survey::of(network, &tables, &network.targets), Lost::new()));
     let order = survey.turns.sorted_channels(graph);
     if order.is_err() && !tolerant {
-        return Err("the former tables had a credit loop");
+        return Err(Obstacle::CreditLoop);
     }
     let reason = if survey.broken.is_empty() { KEPT } else { REPAIRED }.to_owned();
     let mut summary = Summary { reason, credit_loop: order.is_err(), ..Summary::default() };
-    if !survey.broken.is_empty() {
-        let mut broken: Vec<Target> = survey.broken.iter().map(|&(target, _)| target).collect();
-        broken.sort_unstable_by_key(|&target| (target.kind, target.offset, target));
-        let order = order.ok().filter(|_| !tolerant);
-        let dependencies = order.map(|order| Dependencies::new(graph, &survey.turns, &order, CYCLE_EFFORT));
-        let mut mender = Mender::new(network, Loads::of(network, survey.paths), dependencies);
-        let mut newcomers = None;
-        let mut column = Column::new(graph);
-        for target in &broken {
-            if is_new(&tables, target) && !is_awaited(network, &tables, target) {
+    if survey.broken.is_empty() {
+        return Ok(Mended { tables, summary, survey });
+    }
+
+    let mut broken: Vec<Target> = survey.broken.iter().map(|&(target, _)| target).collect();
+    broken.sort_unstable_by_key(|&target| (target.kind, target.offset, target));
+    let order = order.ok().filter(|_| !tolerant);
+    let mut dependencies = order.map(|order| Dependencies::new(graph, &survey.turns, &order, CYCLE_EFFORT));
+    let loads = &mut Loads::of(network, survey.paths);
+    let mut mender = Mender { network, loads, dependencies: dependencies.as_mut() };
+    let (mut column, mut newcomers) = (Column::new(graph), None);
+    for target in &broken {
+        let known = known_lost.remove(&target.lid).filter(|_| !is_new(&tables, target));
+        if let Some(lost) = &known {
+            column.follow_near(graph, &tables, target, lost);
+        } else if !is_new(&tables, target) {
+            column.follow(graph, &tables, target);
+        } else {
+            if is_awaited(network, &tables, target) {
+                column.read(graph, &tables, target.lid);
+            } else {
                 let newcomers = newcomers.get_or_insert_with(|| Newcomers::new(network));
                 mender.loads.apart_from_siblings(network, &tables, target, |loads| {
                     newcomers.propose(loads, target, &mut column);
                 });
-                column.start(Some(target.home));
-            } else if is_new(&tables, target) {
-                column.read(graph, &tables, target.lid);
-                column.start(Some(target.home));
-            } else {
-                column.follow(graph, &tables, target);
             }
-            if !mender.mend(target, &mut column) {
-                return Err("no repair was free of credit loops");
-            }
-            tables.store(graph, target, &column.steps);
+            column.start(Some(target.home));
+            tables.set(target.home, target.lid, target.port.0);
         }
-        // Routes that arrived before are unchanged, so the first survey still holds for them.
-        let mut check = Survey::of(network, &tables, &broken);
-        check.turns.extend(&survey.turns);
-        summary.credit_loop = check.judge(network, tolerant).map_err(|_| "the repair did not verify")?;
-        survey.turns = check.turns;
+        let lost = known.unwrap_or_else(|| column.lost().collect());
+        if !mender.mend(target, &mut column, &lost) {
+            return Err(Obstacle::NoRoom);
+        }
+        tables.store_arriving(graph, target, &column, &lost);
     }
-    Ok(Mended { tables, summary, turns: survey.turns })
+    let survey = match proof.and_then(|proof| proof.survey(network, &tables)) {
+        Some((survey, _)) => survey,
+        None => Survey::of(network, &tables, &network.targets),
+    };
+    summary.credit_loop = survey.judge(network, tolerant).map_err(|_| Obstacle::Unverified)?;
+    Ok(Mended { tables, summary, survey })
 }
 
 /// Whether only `target`'s own switch has lost its entry, while a neighbour still sends it the packets.

@@ -52,7 +52,11 @@ impl<'a> Change<'a> {
         for (&(held, wanted), switch) in tables.iter().zip(0..) {
             let (held, wanted) = (held.known_block(block), wanted.as_chunks().0.get(usize::from(block)));
             let old = held.unwrap_or(UNROUTED);
-            unwritten.extend(wanted.filter(|_| held != wanted).map(|_| switch));
+            unwritten.extend(
+                wanted
+                    .filter(|&new| !held.is_some_and(|old| std::ptr::eq(old, new) || old == new))
+                    .map(|_| switch),
+            );
             blocks.push(Versions { old, new: wanted.unwrap_or(old), may_be_old: u64::MAX, may_be_new: 0 });
         }
         let mut mixture = Mixture::new(graph, blocks);
@@ -69,6 +73,11 @@ impl<'a> Change<'a> {
 
     pub fn is_planned(&self) -> bool {
         self.pending.is_empty()
+    }
+
+    /// The LIDs with an entry that has yet to be planned.
+    pub fn waiting(&self) -> u64 {
+        self.pending.iter().fold(0, |mask, at| mask | at.changed)
     }
 
     /// Plans every write, with no regard to credit loops.

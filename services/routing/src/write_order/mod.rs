@@ -16,8 +16,8 @@ use weft_mad::LinearBlock;
 
 use self::change::{Change, Planned};
 use self::credit::Risk;
-pub use self::credit::Usage;
 use crate::Routing;
+use crate::dependencies::set_bits as slots;
 use crate::graph::Graph;
 use crate::tables::NO_ROUTE;
 
@@ -82,7 +82,7 @@ pub fn write_order(fabric: &Fabric, routing: &Routing) -> Vec<Vec<BlockWrite>> {
         blocks.into_par_iter().map(|block| Change::new(fabric, &graph, &tables, block))
     };
     let mut changes: Vec<Change> = unplanned().map(Change::plan_alone).collect();
-    if let Some(risk) = routing.usage.as_ref().and_then(|usage| Risk::assess(&graph, usage, &mut changes)) {
+    if let Some(risk) = routing.proof.as_ref().and_then(|proof| Risk::assess(&graph, proof, &mut changes)) {
         changes = unplanned().collect();
         risk.plan(&mut changes);
     }
@@ -104,15 +104,7 @@ fn into_stages(graph: &Graph, planned: impl Iterator<Item = Planned>) -> Vec<Vec
     stages.into_iter().filter(|stage| !stage.is_empty()).map(finish).collect()
 }
 
-/// The bits that are set. A mask has one for each LID of a block.
-fn slots(mut mask: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let slot = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-        mask &= mask - 1;
-        Some(slot)
-    })
-}
-
+/// A mask has a bit for each LID of a block.
 fn mask_of(slots: impl Iterator<Item = usize>) -> u64 {
     slots.fold(0, |mask, slot| mask | 1 << slot)
 }

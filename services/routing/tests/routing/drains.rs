@@ -9,7 +9,7 @@ use weft_fabric::{NodeId, PortId};
 use weft_mad::{Lmc, PortNumber};
 
 use crate::oracle::{self, Verdict};
-use crate::scene::{Scene, seeded};
+use crate::scene::{Scene, is_gentle, seeded};
 
 /// Pulls the link at `drained`, or its whole switch for port 0. `None` if that cuts other switches off.
 fn pulled(scene: &Scene, drained: PortId) -> Option<Scene> {
@@ -71,7 +71,7 @@ proptest! {
         after.repair();
         prop_assert_eq!(oracle::judge(&after), Verdict::Sound);
         prop_assert_eq!(after.repair().1, 0);
-        if !is_stranded(&scene, drained) && pulled.repair().0.summary.engine.is_none() {
+        if !is_stranded(&scene, drained) && is_gentle(&pulled.repair().0) {
             prop_assert_eq!(moved(&scene, &after, drained), 0);
         }
     }
@@ -118,7 +118,7 @@ fn a_spine_with_an_aggregation_node_is_drained_like_a_pulled_one_and_undrained_l
         let mut after = scene.clone();
         after.avoid.insert(drained);
         after.repair();
-        if pulled(&scene, drained).unwrap().repair().0.summary.engine.is_none() {
+        if is_gentle(&pulled(&scene, drained).unwrap().repair().0) {
             assert_eq!(moved(&scene, &after, drained), 0, "{name}");
             compared += 1;
         }

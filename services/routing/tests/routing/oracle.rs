@@ -80,27 +80,31 @@ pub fn judge(scene: &Scene) -> Verdict {
 /// A packet that holds a buffer behind the first port waits for one behind the second.
 pub type Waits = BTreeSet<(PortId, PortId)>;
 
-/// The waits of adapters' packets for those of `lids` that are adapters', whether or not they arrive.
-pub fn waits(scene: &Scene, lids: Range<u16>) -> Waits {
-    let fabric = &scene.fabric;
-    let mut adapters = addresses(scene);
+/// The waits of adapters' packets for those of `lids` that are adapters', whether or not they arrive. At each switch
+/// a packet may meet the table of any of `scenes`, which differ in nothing else.
+pub fn waits(scenes: &[&Scene], lids: Range<u16>) -> Waits {
+    let fabric = &scenes[0].fabric;
+    let mut adapters = addresses(scenes[0]);
     adapters.retain(|&(port, _)| port.number.0 != 0 || fabric.local == Some(port));
     let entries =
         BTreeSet::from_iter(adapters.iter().map(|&(port, _)| fabric.port(port).peer.unwrap_or(port).node));
     let mut waits = Waits::new();
     for &(_, lid) in adapters.iter().filter(|(_, lid)| lids.contains(&lid.0)) {
-        let hop = |at: NodeId| {
-            let exit = at.port(scene.table(at).port(lid)?);
-            let next = fabric.node(at).port(exit.number)?.peer?.node;
-            fabric.node(next).is_switch().then_some((exit, next))
+        let hops = |at: NodeId| {
+            scenes.iter().filter_map(move |scene| {
+                let exit = at.port(scene.table(at).port(lid)?);
+                let next = fabric.node(at).port(exit.number)?.peer?.node;
+                fabric.node(next).is_switch().then_some((exit, next))
+            })
         };
         let (mut open, mut is_seen) =
             (Vec::from_iter(entries.iter().copied()), vec![false; fabric.slots().len()]);
         while let Some(at) = open.pop() {
-            if let Some((exit, next)) = hop(at).filter(|_| !std::mem::replace(&mut is_seen[at.index()], true))
-            {
-                waits.extend(hop(next).map(|(onward, _)| (exit, onward)));
-                open.push(next);
+            if !std::mem::replace(&mut is_seen[at.index()], true) {
+                for (exit, next) in hops(at) {
+                    waits.extend(hops(next).map(|(onward, _)| (exit, onward)));
+                    open.push(next);
+                }
             }
         }
     }

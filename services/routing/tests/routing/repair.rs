@@ -6,9 +6,10 @@ use rand::{RngExt, SeedableRng};
 use weft_fabric::policy::EngineName;
 use weft_fabric::{LinearTable, PortId};
 use weft_mad::PortNumber;
+use weft_routing::Routing;
 
 use crate::oracle::{self, Fate, Verdict};
-use crate::scene::{Random, Scene, seeded};
+use crate::scene::{Random, Scene, is_gentle, seeded};
 
 proptest! {
     #![proptest_config(seeded(150))]
@@ -29,10 +30,13 @@ proptest! {
                 }
                 _ => scene.cut_cables(2, &mut random),
             }
+            if random.random_bool(0.3) {
+                scene.verified = Routing::default();
+            }
             let before = scene.clone();
             let (routing, _) = scene.repair();
             prop_assert_eq!(oracle::judge(&scene), Verdict::Sound);
-            for (target, lid) in oracle::addresses(&scene).into_iter().filter(|_| routing.summary.engine.is_none()) {
+            for (target, lid) in oracle::addresses(&scene).into_iter().filter(|_| is_gentle(&routing)) {
                 for source in scene.fabric.switches().map(|(id, _)| id.port(PortNumber::MANAGEMENT)) {
                     if let fate @ Fate::Arrives(end, _) = &oracle::send(&before, source, lid) && *end == target {
                         prop_assert_eq!(fate, &oracle::send(&scene, source, lid));
@@ -41,6 +45,65 @@ proptest! {
             }
             prop_assert_eq!(scene.repair().1, 0);
         }
+    }
+
+    #[test]
+    fn nothing_that_has_changed_since_the_last_tables_escapes_the_verifier(seed: u64) {
+        let (mut scene, mut random) = Scene::random(seed);
+        scene.route();
+        for _ in 0..6 {
+            let (addresses, trunks) = (oracle::addresses(&scene), scene.trunks());
+            let (Some(&(one, other)), Some(&(third, fourth))) = (trunks.choose(&mut random), trunks.choose(&mut random)) else { break };
+            let [(host, lid), (second, _)] = [(); 2].map(|()| *addresses.choose(&mut random).unwrap());
+            let (before, sockets) = (scene.fabric.clone(), [host, second].map(|it| scene.fabric.port(it).peer));
+            match (random.random_range(0..5), sockets) {
+                (0, _) => scene.set_entry(one.node, lid, PortNumber(random.random_range(0..8))),
+                (1, _) if one != third => [(one, fourth), (third, other)].into_iter().for_each(|(a, b)| scene.fabric.connect(a, b)),
+                (2, [Some(a), Some(b)]) => [(host, b), (second, a)].into_iter().for_each(|(a, b)| scene.fabric.connect(a, b)),
+                (3, [Some(_), _]) => scene.fabric.connect(host, one.node.port(PortNumber(64))),
+                _ => scene.set_entry(one.node, lid, one.number),
+            }
+            let routes = weft_fabric::model::Routes::new(&scene.fabric);
+            if scene.fabric.switches().any(|(id, _)| routes.to(&scene.fabric, id.port(PortNumber(0))).is_none()) {
+                scene.fabric = before;
+            }
+            scene.repair();
+            prop_assert_eq!(oracle::judge(&scene), Verdict::Sound);
+        }
+    }
+}
+
+#[test]
+fn on_a_tree_a_repair_from_the_last_tables_is_balanced_like_one_after_a_whole_survey() {
+    let (mut scene, mut random) = (routed("tree3-128"), Random::seed_from_u64(1));
+    for round in 0..8 {
+        match round {
+            2 => drop(scene.fabric.remove(scene.named("core-3"))),
+            4 => drop(scene.fabric.remove(scene.named("host-77"))),
+            _ => scene.cut_cables(1, &mut random),
+        }
+        let mut surveyed = Scene { verified: Routing::default(), ..scene.clone() };
+        surveyed.repair();
+        scene.repair();
+        assert!(scene.analyse() == surveyed.analyse(), "round {round}");
+    }
+}
+
+#[test]
+fn off_a_tree_cable_after_cable_is_repaired_in_place() {
+    for spec in ["torus-6x6", "torus-4x4x3", "dragonfly-72", "irregular-256"] {
+        let (mut scene, mut random) = (routed(spec), Random::seed_from_u64(1));
+        let (fresh, mut displacements) = (scene.analyse().permutation_bandwidth, 0);
+        for cable in 0..scene.trunks().len() / 6 {
+            scene.cut_cables(1, &mut random);
+            let (routing, _) = scene.repair();
+            assert_eq!(routing.summary.engine, None, "{spec}, cable {cable}");
+            displacements += usize::from(!is_gentle(&routing));
+        }
+        assert_eq!(oracle::judge(&scene), Verdict::Sound);
+        assert!(displacements > 0, "{spec} needs no more than the simplest repair");
+        let left = scene.analyse().permutation_bandwidth;
+        assert!(left > 0.65 * fresh, "{spec}: {left} of {fresh}");
     }
 }
 

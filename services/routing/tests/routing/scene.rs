@@ -25,12 +25,19 @@ pub fn seeded(cases: u32) -> Config {
     }
 }
 
+/// Whether it is a repair that moved no working route.
+pub fn is_gentle(routing: &Routing) -> bool {
+    routing.summary.engine.is_none() && !routing.summary.reason.ends_with("some working routes made way")
+}
+
 #[derive(Clone)]
 pub struct Scene {
     pub fabric: Fabric,
     pub lids: LidMap,
     pub policy: RoutingPolicy,
     pub avoid: BTreeSet<PortId>,
+    /// What `route` or `repair` gave last. The next repair starts from it, as a manager's does.
+    pub verified: Routing,
 }
 
 impl Scene {
@@ -42,7 +49,13 @@ impl Scene {
             (fabric.port(*id).guid.unwrap().into(), LidRange { base: Lid(index << lmc.0), lmc: lmc_here })
         };
         let lids = ports.iter().zip(1..).map(range).collect();
-        Self { fabric, lids, policy: RoutingPolicy::default(), avoid: BTreeSet::new() }
+        Self {
+            fabric,
+            lids,
+            policy: RoutingPolicy::default(),
+            avoid: BTreeSet::new(),
+            verified: Routing::default(),
+        }
     }
 
     pub fn load(spec: &str) -> Self {
@@ -104,14 +117,16 @@ impl Scene {
     pub fn route(&mut self) -> Routing {
         let routing = weft_routing::route(&self.input()).unwrap();
         routing.install(&mut self.fabric);
+        self.verified = routing.clone();
         routing
     }
 
     /// Also returns the number of block writes.
     pub fn repair(&mut self) -> (Routing, usize) {
-        let routing = weft_routing::repair(&self.input()).unwrap();
+        let routing = self.verified.repair(&self.input()).unwrap();
         let writes = weft_routing::write_order(&self.fabric, &routing).concat().len();
         routing.install(&mut self.fabric);
+        self.verified = routing.clone();
         (routing, writes)
     }
 

@@ -1,15 +1,15 @@
 use std::collections::BTreeSet;
 
 use proptest::prelude::*;
-use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{RngExt, SeedableRng};
 use weft_fabric::LinearTable;
 use weft_fabric::policy::EngineName;
 use weft_mad::PortNumber;
-use weft_routing::{BlockWrite, Routing, repair, route, write_order};
+use weft_routing::{BlockWrite, Routing, route, write_order};
 
 use crate::oracle::{self, Fate, Verdict};
-use crate::scene::{Random, Scene, seeded};
+use crate::scene::{Random, Scene, is_gentle, seeded};
 
 /// Whether some packet loops once `write` has landed.
 fn land(scene: &mut Scene, routing: &Routing, write: BlockWrite) -> bool {
@@ -47,7 +47,7 @@ proptest! {
 
 /// Lands `writes` one by one, and says whether traffic could deadlock after any of them.
 fn deadlocks(scene: &mut Scene, routing: &Routing, writes: impl IntoIterator<Item = BlockWrite>) -> bool {
-    let waits = |scene: &Scene, block: u16| oracle::waits(scene, block * 64..(block + 1) * 64);
+    let waits = |scene: &Scene, block: u16| oracle::waits(&[scene], block * 64..(block + 1) * 64);
     let mut by_block: Vec<_> = (0..=routing.top.0 / 64).map(|block| waits(scene, block)).collect();
     writes.into_iter().any(|write| {
         land(scene, routing, write);
@@ -59,6 +59,15 @@ fn deadlocks(scene: &mut Scene, routing: &Routing, writes: impl IntoIterator<Ite
     })
 }
 
+/// Lands `stages`. The waits of a stage are those of every subset of its writes together, so no order is left out.
+fn some_state_deadlocks(scene: &mut Scene, routing: &Routing, stages: Vec<Vec<BlockWrite>>) -> bool {
+    stages.into_iter().any(|stage| {
+        let before = scene.clone();
+        stage.into_iter().for_each(|write| _ = land(scene, routing, write));
+        oracle::has_cycle(oracle::waits(&[&before, scene], 0..routing.top.0 + 1))
+    })
+}
+
 /// A repair, a fresh start after one, a drain or another engine, by turns.
 fn changed(seed: u64) -> (Scene, Routing, Random) {
     let (mut scene, mut random) = Scene::random(seed);
@@ -66,7 +75,7 @@ fn changed(seed: u64) -> (Scene, Routing, Random) {
     let cables = scene.trunks();
     scene.cut_cables(2, &mut random);
     let routing = match seed % 4 {
-        0 => repair(&scene.input()),
+        0 => scene.verified.repair(&scene.input()),
         1 => {
             scene.repair();
             cables.into_iter().for_each(|(one, other)| scene.fabric.connect(one, other));
@@ -76,7 +85,7 @@ fn changed(seed: u64) -> (Scene, Routing, Random) {
             scene
                 .avoid
                 .extend(cables.choose(&mut random).map(|(end, _)| end.node.port(PortNumber::MANAGEMENT)));
-            repair(&scene.input())
+            scene.verified.repair(&scene.input())
         }
         _ => return rerouted(seed),
     };
@@ -88,10 +97,9 @@ proptest! {
 
     #[test]
     fn no_state_between_old_and_new_tables_has_a_credit_loop(seed: u64) {
-        let (mut scene, routing, mut random) = changed(seed);
-        let mut stages = write_order(&scene.fabric, &routing);
-        stages.iter_mut().for_each(|stage| stage.shuffle(&mut random));
-        prop_assert!(!deadlocks(&mut scene, &routing, stages.concat()));
+        let (mut scene, routing, _) = changed(seed);
+        let stages = write_order(&scene.fabric, &routing);
+        prop_assert!(!some_state_deadlocks(&mut scene, &routing, stages));
         prop_assert_eq!(write_order(&scene.fabric, &routing).len(), 0);
     }
 
@@ -116,6 +124,25 @@ proptest! {
 }
 
 #[test]
+fn no_state_has_a_credit_loop_while_a_torus_loses_cable_after_cable() {
+    let (mut displacements, mut unordered_loops) = (0, 0);
+    for seed in 0..4 {
+        let (mut scene, mut random) = (Scene::load("torus-5x5"), Random::seed_from_u64(seed));
+        let mut routing = scene.route();
+        for cable in 0..10 {
+            scene.cut_cables(1, &mut random);
+            routing = routing.repair(&scene.input()).unwrap();
+            displacements += usize::from(routing.summary.engine.is_none() && !is_gentle(&routing));
+            let stages = write_order(&scene.fabric, &routing);
+            unordered_loops +=
+                usize::from(some_state_deadlocks(&mut scene.clone(), &routing, vec![stages.concat()]));
+            assert!(!some_state_deadlocks(&mut scene, &routing, stages), "seed {seed}, cable {cable}");
+        }
+    }
+    assert!(displacements > 0 && unordered_loops > 0, "{displacements} and {unordered_loops}");
+}
+
+#[test]
 fn whole_blocks_in_any_order_would_have_a_credit_loop() {
     assert!((0..50).any(|seed| {
         let (mut scene, routing, _) = changed(seed);
@@ -133,7 +160,7 @@ fn on_a_tree_a_link_fails_and_returns_without_a_block_written_twice() {
     scene.route();
     let uplink = scene.port_towards(scene.named("leaf-3"), scene.named("spine-0"));
     let peer = scene.fabric.disconnect(uplink).unwrap();
-    for compute in [repair, route] {
+    for compute in [weft_routing::repair, route] {
         let routing = compute(&scene.input()).unwrap();
         let writes = write_order(&scene.fabric, &routing).concat();
         let blocks = BTreeSet::from_iter(writes.iter().map(|write| (write.switch, write.block)));
