@@ -23,7 +23,7 @@ demo: build
 
 test:
 	@$(need) $(to_build) $(to_simulate) etcd-client curl python3-grpcio python3-protobuf \
-		dpkg-dev graphviz protobuf-compiler-grpc
+		bsdutils dpkg-dev graphviz protobuf-compiler-grpc
 	cargo build --locked --workspace --bins --tests
 	@$(tools); cargo test --locked --workspace -- --skip grpcurl
 
@@ -86,7 +86,7 @@ benchmark: build
 	cargo run --locked --release -p weft-benchmark -- compare
 	@$(tools); cargo run --locked --release -p weft-benchmark -- failover
 	cargo run --locked --release -p weft-benchmark -- scale
-	@$(tools); cargo bench --locked --workspace --no-fail-fast --bench routing --bench paths --bench window --bench joins --bench load
+	@$(tools); cargo bench --locked --workspace --no-fail-fast --bench routing --bench paths --bench window --bench joins --bench counters --bench load
 
 fuzz:
 	@$(need) g++

@@ -96,3 +96,19 @@ tests:
         exp_samples:
           - { labels: '{alertname="WeftProblem", kind="lost_switch", severity="warning"}', value: 1 }
           - { labels: '{alertname="WeftProblem", kind="worker", severity="warning"}', value: 1 }
+
+  - name: a failing cable, wrong cabling and counters that are not read each raise their own alert alone
+    interval: 1m
+    input_series:
+      - { series: 'weft_master{job="a", instance="1"}', values: 1+0x40 }
+      - { series: 'weft_problems{job="a", instance="1", kind="failing_link"}', values: 1+0x40 }
+      - { series: 'weft_problems{job="a", instance="1", kind="miscabled"}', values: 2+0x40 }
+      - { series: 'weft_counter_age_seconds{job="a", instance="1"}', values: 0+60x40 }
+      - { series: 'weft_counter_interval_seconds{job="a", instance="1"}', values: 30+0x40 }
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - { labels: '{alertname="WeftFailingCable"}', value: 1 }
+          - { labels: '{alertname="WeftCablingDiffers"}', value: 1 }
+          - { labels: '{alertname="WeftCountersStale"}', value: 1 }

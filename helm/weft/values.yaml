@@ -80,6 +80,16 @@ serviceMonitor:
   interval: 15s
   labels: {}
 
+# The alert rules, for the Prometheus operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# The dashboard, in a ConfigMap with the label that Grafana's sidecar looks for.
+dashboard:
+  enabled: false
+  labels: { grafana_dashboard: "1" }
+
 networkPolicy:
   # Lets only workers reach agents, and only workers and these peers reach the API and the metrics.
   enabled: false

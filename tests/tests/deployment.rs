@@ -52,7 +52,7 @@ fn every_flag_and_variable_of_the_chart_exists() {
 #[test]
 fn every_metric_of_the_alerts_and_the_dashboard_is_exported() {
     let address = free_address();
-    let worker = Worker::start(&["--simulate=tree-32", "--metrics-listen", &address]);
+    let worker = Worker::start(&["--simulate=tree-32", "--metrics-listen", &address, "--port-metrics=all"]);
     worker.wait_for_role("master");
     worker.cli(&["status", "--wait"]).success();
     let scrape = || {
@@ -60,6 +60,7 @@ fn every_metric_of_the_alerts_and_the_dashboard_is_exported() {
             .success()
     };
     worker.process.wait_until("a sweep to be counted", || !scrape().contains("\nweft_sweeps_total 0"));
+    worker.process.wait_until("the counters to be read", || scrape().contains("\nweft_port_"));
     let metrics = scrape();
     for file in ["deploy/prometheus/alerts.yaml", "deploy/grafana/weft.json"] {
         assert_all_exist(&names(&read(file), "weft_", '_'), &names(&metrics, "weft_", '_'));

@@ -13,6 +13,8 @@ worker:
   files: { partitions.conf: "Default=0x7fff, ipoib: ALL=full;" }
   keysSecret: fabric-keys
 serviceMonitor: { enabled: true }
+prometheusRule: { enabled: true }
+dashboard: { enabled: true }
 networkPolicy:
   enabled: true
   apiFrom: [{ podSelector: { matchLabels: { app: scheduler } } }]

@@ -34,3 +34,21 @@ spec:
           secret: { name: {{ include "weft.tlsSecret" . }}, key: ca.crt }
       {{- end }}
 {{- end }}
+{{- if .Values.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ include "weft.name" . }}
+  labels: {{ include "weft.labels" (list . "metrics") | fromYaml | merge (deepCopy .Values.prometheusRule.labels) | toJson }}
+spec: {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+{{- end }}
+{{- if .Values.dashboard.enabled }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "weft.name" . }}-dashboard
+  labels: {{ include "weft.labels" (list . "metrics") | fromYaml | merge (deepCopy .Values.dashboard.labels) | toJson }}
+data: {{- (.Files.Glob "files/weft.json").AsConfig | nindent 2 }}
+{{- end }}

@@ -77,6 +77,7 @@ spec:
             {{- end }}
             - --etcd={{ $endpoints }}
             - --subnet={{ .Values.subnet }}
+            - --history-dir=/var/lib/weft
             {{- if $etcd.tlsSecret }}
             - --etcd-ca=/etc/weft/etcd-tls/ca.crt
             {{- if $etcd.clientCertificate }}
@@ -103,8 +104,13 @@ spec:
             - { name: metrics, containerPort: 9471 }
           resources: {{ toJson $worker.resources }}
           securityContext: {{- include "weft.nonRoot" . | nindent 12 }}
-          volumeMounts: {{- include "weft.volumeMounts" $volumes | trim | nindent 12 }}
-      volumes: {{- include "weft.volumes" $volumes | trim | nindent 8 }}
+          volumeMounts:
+            - { name: history, mountPath: /var/lib/weft }
+            {{- include "weft.volumeMounts" $volumes | trim | nindent 12 }}
+      volumes:
+        # A new pod gets the history from the other workers.
+        - { name: history, emptyDir: {} }
+        {{- include "weft.volumes" $volumes | trim | nindent 8 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

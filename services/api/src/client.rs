@@ -25,10 +25,16 @@ impl Client {
     }
 
     services! {
+        /// The expected fabric.
+        cabling: cabling_service_client::CablingServiceClient,
+        /// What the ports have counted.
+        counters: counter_service_client::CounterServiceClient,
         /// What happened.
         events: event_service_client::EventServiceClient,
         /// Nodes, ports, cables and routes.
         fabric: fabric_service_client::FabricServiceClient,
+        /// Machines, and whose routes cross what.
+        hosts: host_service_client::HostServiceClient,
         /// The GUID-to-LID map.
         lids: lid_service_client::LidServiceClient,
         /// Multicast groups.

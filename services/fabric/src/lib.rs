@@ -3,6 +3,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod cabling;
+pub mod hosts;
 pub mod lids;
 pub mod model;
 pub mod opensm;

@@ -7,6 +7,7 @@ pub const MAD_SIZE: usize = 256;
 code!(Class(u8) {
     LID_ROUTED = 0x01 "LID-routed SMP",
     ADMINISTRATION = 0x03 "SA",
+    PERFORMANCE = 0x04 "performance management",
     DIRECTED_ROUTE = 0x81 "directed-route SMP",
 });
 
@@ -100,6 +101,12 @@ impl AttributeId {
     pub const MEMBER_RECORD: Self = Self(0x38);
     pub const MULTIPATH_RECORD: Self = Self(0x3A);
     pub const INFORM_INFO_RECORD: Self = Self(0xF3);
+}
+
+/// So does performance management.
+impl AttributeId {
+    pub const PORT_COUNTERS: Self = Self(0x12);
+    pub const PORT_COUNTERS_EXTENDED: Self = Self(0x1D);
 }
 
 layout!(Header[24] {

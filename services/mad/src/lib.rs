@@ -12,6 +12,7 @@ mod identifier;
 mod link;
 mod node;
 mod notice;
+mod performance;
 mod port_info;
 pub mod sa;
 mod sm_info;
@@ -27,6 +28,7 @@ pub use identifier::{
 pub use link::{Mtu, Rate, Speed, VirtualLanes, Width};
 pub use node::{NodeDescription, NodeInfo, NodeType, SwitchInfo, printable};
 pub use notice::{LocalChanges, Notice, TrapNumber};
+pub use performance::{Counter, CounterCapabilities, CounterSet, CounterValues, PerformanceMad};
 pub use port_info::{Capabilities, Capabilities2, PhysicalState, PortInfo, PortState};
 pub use sm_info::{Priority, SmControl, SmInfo, SmState};
 pub use smp::{DirectedRoute, SMP_DATA_SIZE, Smp, SmpData};

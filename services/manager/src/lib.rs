@@ -6,8 +6,10 @@
 mod administration;
 mod cluster;
 mod election;
+mod history;
 mod hub;
 mod model;
+mod monitor;
 mod plan;
 mod sweeper;
 mod values;
@@ -18,7 +20,7 @@ pub use administration::SaCounts;
 pub use cluster::{Config, Feed, PeerError, Peers, Position, SNAPSHOT_FORMAT, Vitals};
 pub use hub::{EventLog, TrapCount};
 pub use values::{
-    ChangeOptions, Compute, Concern, Handover, Leader, Member, OperationError, Outcome, ProblemList, Role,
-    Snapshot, Status, Subject, Successor, Timing, events, report,
+    ChangeOptions, Compute, Concern, Handover, Leader, Member, Monitoring, OperationError, Outcome,
+    ProblemList, Role, Snapshot, Status, Subject, Successor, Timing, counters, events, report,
 };
 pub use worker::{LocalPeers, Manager, Parts};

@@ -28,7 +28,8 @@ impl Packet {
 
     /// Whether this changes a node, and so must pass the write gate.
     pub fn is_write(&self) -> bool {
-        self.header().is_some_and(|header| header.class().is_smp() && header.method() == Method::SET)
+        let sets = self.header().filter(|header| header.method() == Method::SET);
+        sets.is_some_and(|header| header.class().is_smp() || header.class() == Class::PERFORMANCE)
     }
 
     pub(crate) fn set_transaction(&mut self, transaction: u64) {

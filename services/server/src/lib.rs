@@ -11,5 +11,5 @@ mod ufm;
 
 pub use api::names::{node as find_node, port as find_port};
 pub use api::outcome::problem_kind;
-pub use api::{Api, simulator_service};
+pub use api::{Api, member_selector, simulator_service};
 pub use security::{Caller, Credentials, Listener, Role, Security, SecurityError, connect};

@@ -17,10 +17,13 @@ impl Simulator {
         })
     }
 
-    /// Puts back the cable at `port`, and returns its other end.
+    /// Puts back the cable at `port`, or a sound one in place of one that was degraded, and returns its other end.
     pub fn restore(&self, port: PortId) -> Option<PortId> {
         self.change(|state| {
             let peer = state.layout.port(port).peer?;
+            if state.mend_cable(port) | state.mend_cable(peer) {
+                state.drop_link(port);
+            }
             state.pulled.retain(|&end| end != port && end != peer);
             state.train(port);
             Some(peer)

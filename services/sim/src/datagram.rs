@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use weft_fabric::PortId;
 use weft_mad::{
-    Address, Gid, GlobalRoute, Lid, Notice, PKey, PortNumber, PortState, SubnetPrefix, TrapNumber,
+    Address, Class, Gid, GlobalRoute, Header, Layout, Lid, Notice, PKey, PortNumber, PortState, SubnetPrefix,
+    TrapNumber,
 };
 use weft_port::Packet;
 
@@ -135,7 +136,11 @@ impl State {
 
     fn offer(&mut self, port: PortId, number: u32, packet: &InFlight) -> Option<()> {
         let (datagram, destination) = (&packet.datagram, packet.datagram.destination);
-        let settings = match self.drivers.get(&port) {
+        // An adapter's firmware answers for its counters, whatever its driver does.
+        let is_for_firmware = Header::decode(&datagram.payload).is_ok_and(|header| {
+            number == 1 && header.class() == Class::PERFORMANCE && !header.method().is_response()
+        });
+        let settings = match self.drivers.get(&port).filter(|_| !is_for_firmware) {
             Some(driver) => Some(*driver.queue_pairs.get(&number).filter(|_| number != 0)?),
             None if number == 1 => None,
             None => return None,

@@ -97,7 +97,10 @@ impl State {
             return None;
         }
         let (header, end) = (packet.header()?, self.live.end_port_of(port));
-        if self.is_for_driver(end, header) {
+        if header.class() == Class::PERFORMANCE && !header.method().is_response() {
+            self.serve_counters(port, packet);
+            return None;
+        } else if self.is_for_driver(end, header) {
             self.hand_to_driver(end, packet, header);
             return None;
         }

@@ -20,6 +20,7 @@ mod link;
 mod management;
 mod member;
 mod path;
+mod performance;
 mod quirks;
 mod record;
 mod state;

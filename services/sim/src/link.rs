@@ -97,6 +97,7 @@ impl State {
             && !is_held_down(port)
             && !is_held_down(peer)
         {
+            [port, peer].into_iter().for_each(|end| self.count_link_change(end));
             self.live.connect(port, peer);
             for end in [port, peer] {
                 self.kept_rates.remove(&end);
@@ -110,10 +111,12 @@ impl State {
 
     /// Takes down the link at `port`, and returns the far end, which is yet to be told.
     fn cut(&mut self, port: PortId) -> Option<PortId> {
-        let peer = self.live.disconnect(port)?;
+        let peer = self.live.port(port).peer?;
         for end in [port, peer] {
+            self.count_link_change(end);
             *self.info_mut(end) = without_link(self.info(end));
         }
+        self.live.disconnect(port);
         Some(peer)
     }
 
@@ -173,6 +176,7 @@ impl State {
                 self.lose_client(manager);
             }
         }
+        self.reset_counters(id);
         let mut fresh = self.layout.node(id).clone();
         fresh.ports.iter_mut().for_each(|port| port.peer = None);
         complete(&mut fresh);

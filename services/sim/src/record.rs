@@ -30,6 +30,9 @@ pub struct Counts {
     pub link_resets: u64,
     /// Changes to OperationalVLs on an Armed or Active link, whose effect the spec leaves undefined.
     pub live_lane_changes: u64,
+    /// Of a port's counters. They are no SMPs, and are not among the Gets and Sets.
+    pub counter_reads: u64,
+    pub counter_clears: u64,
     /// By port, the Sets with ClientReregister.
     pub reregistrations: BTreeMap<PortId, u32>,
     by_attribute: BTreeMap<(u8, u16), u64>,

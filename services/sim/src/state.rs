@@ -12,6 +12,7 @@ use weft_mad::{Class, LinearBlock, Notice, PortNumber, SlToVlTable, Speed, Width
 use weft_port::{Delivery, Failure, Packet, Sink};
 
 use crate::driver::Attachment;
+use crate::performance::Meters;
 use crate::{Counts, Fault, Options, Refusal, Write, link};
 
 /// Tokio's timers tick in milliseconds, and hops take far less. So the simulator keeps a clock of its own, and
@@ -101,6 +102,7 @@ pub struct State {
     pub drivers: BTreeMap<PortId, Attachment>,
     pub unrepressed: BTreeMap<(PortId, u64), Notice>,
     pub last_trap: u64,
+    pub meters: Meters,
     pub counts: Counts,
     pub refusals: VecDeque<Refusal>,
     pub observers: Vec<Observer>,
@@ -134,6 +136,7 @@ impl State {
             drivers: BTreeMap::new(),
             unrepressed: BTreeMap::new(),
             last_trap: 0,
+            meters: Meters::default(),
             counts: Counts::default(),
             refusals: VecDeque::new(),
             observers: Vec::new(),

@@ -24,6 +24,11 @@ pub const REGISTRY: &str = "state/registry/";
 pub const RESTORING: &str = "state/restoring";
 pub const UNWRITTEN: &str = "state/unwritten";
 
+/// What masters have seen of the fabric. No takeover waits for it, and no backup holds it. The 1 is its version.
+pub const SEEN: &str = "seen/1/";
+pub const SEEN_CABLES: &str = "seen/1/cables/";
+pub const ACCEPTED: &str = "seen/1/accepted";
+
 pub fn put_schema() -> Change {
     Change::put(SCHEMA, SCHEMA_VERSION.to_string())
 }

@@ -11,7 +11,7 @@ use weft_port::Epoch;
 
 use crate::records::policy::{Layout, Slot};
 use crate::records::{decode, encode, lids, policy};
-use crate::{Change, Condition, Master, Result, Store, StoreError, keys};
+use crate::{Change, Condition, Master, Result, Seen, Store, StoreError, keys};
 
 /// Room for the sequence key, and for the changes that finish a batch.
 const BATCH: usize = Change::MOST - 8;
@@ -153,6 +153,15 @@ impl Writer {
     pub async fn put_adopt_live_lids(&self, adopt: bool) -> Result<()> {
         self.commit(&[Change::put_or_delete(keys::ADOPT_LIVE_LIDS.into(), adopt.then(|| "true".into()))])
             .await
+    }
+
+    pub async fn load_seen(&self) -> Result<Seen> {
+        Ok(Seen::read(&self.0.store.list(keys::SEEN).await?.entries))
+    }
+
+    /// `old` is what was loaded or last stored. Many changes take several transactions.
+    pub async fn put_seen(&self, old: &Seen, new: &Seen) -> Result<()> {
+        self.commit_in_batches(&old.changes(new)).await
     }
 
     /// Leaves a record for later masters, which outlasts the lease and is no part of a backup.

@@ -61,6 +61,13 @@ async fn a_reader_is_refused_every_change_and_a_stranger_everything() {
         }
     }
     assert_eq!(changes(&Client::new(admin.clone())).await, []);
+    let denials = worker
+        .cli(&["events", "--kind", "denial", "--token-file", &secrets.write("admin-token", ADMIN)])
+        .success();
+    assert!(
+        denials.lines().count() <= 20 && denials.contains("to 127.0.0.1: this server admits only"),
+        "{denials}"
+    );
     assert_eq!(code(&connect(&worker.url, None).await, "grpc.health.v1.Health/Check").await, Code::Ok);
 
     // The refusals were for the caller's sake: the same calls reach their services from the right one.

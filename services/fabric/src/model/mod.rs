@@ -1,5 +1,6 @@
 //! The fabric as it last answered: nodes, cables, port settings and tables.
 
+mod crossing;
 mod linear_table;
 mod node;
 mod routes;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use weft_mad::{Mtu, NodeGuid, PortNumber, Rate, Speed, Width};
 
+pub use self::crossing::Crossing;
 pub use self::linear_table::LinearTable;
 pub use self::node::{Acknowledged, Node, Port, Switch};
 pub use self::routes::Routes;

@@ -26,6 +26,7 @@ impl Policy {
             api_partitions: self.api_partitions.clone(),
             ports: self.ports.clone(),
             pinned_lids: self.pinned_lids.clone(),
+            cabling: self.cabling.clone(),
             paused: self.paused,
             ..given.clone()
         };
@@ -56,6 +57,7 @@ impl Policy {
             ("routing roots", self.routing.roots != other.routing.roots),
             ("qos tables", self.qos.as_ref().zip(other.qos.as_ref()).is_some_and(|(old, new)| old != new)),
             ("node names", self.node_names != other.node_names),
+            ("cabling plan", self.cabling != other.cabling),
         ];
         lines.extend(
             unprinted.iter().filter(|(_, differs)| *differs).map(|(name, _)| format!("{name}: changed")),
@@ -91,8 +93,8 @@ impl Policy {
         lines
     }
 
-    /// The settings that fit on a line, under the names of their flags.
-    fn settings(&self) -> Vec<(&'static str, String)> {
+    /// The settings that fit on a line, under the names of their flags. No key is among them.
+    pub fn settings(&self) -> Vec<(&'static str, String)> {
         let LinkPolicy { widths, speeds, .. } = &self.link;
         vec![
             ("subnet-prefix", self.subnet_prefix.to_string()),

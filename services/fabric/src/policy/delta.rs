@@ -8,6 +8,7 @@ use weft_mad::{Lid, NodeGuid, PKey, PortGuid};
 
 use super::{Member, Partition, Partitions, Policy, PortSettings, Selector, Shared};
 use crate::PortKey;
+use crate::cabling::{Bundle, Cable, Cabling};
 
 /// A selector's new entry in a partition, or `None` where it is taken out.
 pub type Amendment = (Selector, Option<Member>);
@@ -21,6 +22,7 @@ pub struct Delta {
     ports: Vec<(PortKey, Option<PortSettings>)>,
     pinned_lids: Vec<(PortGuid, Option<Lid>)>,
     node_names: Vec<(NodeGuid, Option<String>)>,
+    cabling: Vec<(Bundle, Option<Vec<Cable>>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,7 +33,7 @@ enum PartitionChange {
 }
 
 impl Policy {
-    /// With no partitions, ports, pins or names. Whether a file was given still shows.
+    /// With no partitions, ports, pins, names or cabling. Whether a file was given still shows.
     #[must_use]
     pub fn without_tables(&self) -> Self {
         Self {
@@ -40,6 +42,7 @@ impl Policy {
             ports: Shared::default(),
             pinned_lids: Shared::default(),
             node_names: Shared::default(),
+            cabling: Cabling::default(),
             ..self.clone()
         }
     }
@@ -57,6 +60,7 @@ impl Policy {
             ports: self.ports.delta(&new.ports),
             pinned_lids: self.pinned_lids.delta(&new.pinned_lids),
             node_names: self.node_names.delta(&new.node_names),
+            cabling: self.cabling.bundles.delta(&new.cabling.bundles),
         }
     }
 
@@ -70,6 +74,7 @@ impl Policy {
             ports: self.ports.after(delta.ports),
             pinned_lids: self.pinned_lids.after(delta.pinned_lids),
             node_names: self.node_names.after(delta.node_names),
+            cabling: Cabling { bundles: self.cabling.bundles.after(delta.cabling) },
             ..settings
         }
     }

@@ -12,6 +12,7 @@ mod link;
 mod partition;
 mod port;
 mod qos;
+mod replacement;
 mod routing;
 mod shared;
 mod validate;
@@ -32,9 +33,11 @@ pub use self::partition::{
 };
 pub use self::port::PortSettings;
 pub use self::qos::{LaneTables, Qos};
+pub use self::replacement::Replacement;
 pub use self::routing::{EngineName, RoutingPolicy};
 pub use self::shared::Shared;
 pub use self::validate::InvalidPolicy;
+use crate::cabling::Cabling;
 use crate::{Node, PortKey};
 
 /// A clone shares its tables with the original, so making one and comparing the two cost only what has changed.
@@ -72,6 +75,9 @@ pub struct Policy {
     pub pinned_lids: Shared<BTreeMap<PortGuid, Lid>>,
     /// The operator's names for nodes, in place of their own descriptions.
     pub node_names: Shared<BTreeMap<NodeGuid, String>>,
+    /// The cables that the fabric should have. It is empty without a plan.
+    #[serde(skip_serializing_if = "Cabling::is_empty")]
+    pub cabling: Cabling,
     /// While it is set, nothing is written to the fabric.
     pub paused: bool,
 }
@@ -98,6 +104,7 @@ impl Default for Policy {
             ports: Shared::default(),
             pinned_lids: Shared::default(),
             node_names: Shared::default(),
+            cabling: Cabling::default(),
             paused: false,
         }
     }

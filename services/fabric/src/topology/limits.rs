@@ -7,7 +7,7 @@ use weft_mad::{DirectedRoute, Lid};
 use crate::{Fabric, NodeId};
 
 /// A dump of a subnet that uses every LID is under half of this.
-pub(super) const FILE_MEBIBYTES: u64 = 128;
+pub const FILE_MEBIBYTES: u64 = 128;
 /// Each takes a LID.
 const NODES: usize = Lid::LAST_UNICAST.0 as usize;
 /// Each holds a table of all LIDs. A fat tree that uses every LID has under 6,000.

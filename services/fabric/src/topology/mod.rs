@@ -16,6 +16,8 @@ use weft_mad::{NodeDescription, PortNumber};
 
 pub use self::builder::Builder;
 pub use self::hardware::{Hardware, activate, trained};
+pub use self::limits::FILE_MEBIBYTES;
+pub(crate) use self::read::describes_nodes;
 pub use self::read::parse;
 use crate::text::{self, FileError, TextError};
 use crate::{Fabric, NodeId, PortId};
@@ -24,7 +26,7 @@ use crate::{Fabric, NodeId, PortId};
 pub fn load(spec: &str) -> Result<Fabric, FileError> {
     let path = Path::new(spec);
     if path.try_exists().unwrap_or(true) {
-        return text::parse_file(path, limits::FILE_MEBIBYTES, parse);
+        return text::parse_file(path, FILE_MEBIBYTES, parse);
     }
     let unknown =
         || Err(format!("there is no such file; give a topology file, or one of {}", generate::FORMS));

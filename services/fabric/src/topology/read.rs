@@ -21,6 +21,11 @@ pub fn parse(text: &str) -> Result<Fabric, TextError> {
     reader.finish()
 }
 
+/// Whether the text is meant for `parse`.
+pub(crate) fn describes_nodes(text: &str) -> bool {
+    text.split(['\n', '\r']).any(|text| matches!(line::read(&text.replace('\u{a0}', " ")), Line::Node(_)))
+}
+
 /// What the lines before a node's own say about it.
 #[derive(Default)]
 struct Preamble {

@@ -1,11 +1,13 @@
 //! A worker's settings.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use weft_fabric::{LidMap, Policy};
 use weft_port::Limits;
 
-use crate::values::Timing;
+use crate::values::events::Retention;
+use crate::values::{Monitoring, Timing};
 
 #[derive(Clone)]
 pub struct Config {
@@ -25,6 +27,10 @@ pub struct Config {
     /// Lead though the store describes another fabric.
     pub accept_other_fabric: bool,
     pub timing: Timing,
+    pub monitoring: Monitoring,
+    pub retention: Retention,
+    /// Without it, the history is only in the memory of the workers.
+    pub history_directory: Option<PathBuf>,
 }
 
 impl Config {
@@ -46,6 +52,9 @@ impl Config {
             lease: Self::DEFAULT_LEASE,
             accept_other_fabric: false,
             timing: Timing::default(),
+            monitoring: Monitoring::default(),
+            retention: Retention::default(),
+            history_directory: None,
         }
     }
 }

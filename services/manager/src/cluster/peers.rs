@@ -5,6 +5,7 @@ use futures::stream::BoxStream;
 use weft_port::Epoch;
 
 use crate::values::Role;
+use crate::values::events::Marks;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -37,4 +38,7 @@ pub trait Peers: Send + Sync {
 
     /// Calls `Manager::feed` at `address`.
     async fn follow(&self, address: &str, format: u32) -> Result<Feed, PeerError>;
+
+    /// Calls `Manager::recount` at `address`.
+    async fn recount(&self, address: &str, marks: Marks) -> Result<Feed, PeerError>;
 }

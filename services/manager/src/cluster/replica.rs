@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
-use weft_fabric::{LidMap, Subnet};
+use weft_fabric::{LidMap, Policy, Subnet};
 use weft_mad::SmInfo;
 use weft_port::Epoch;
 use weft_sa::Registry;
@@ -22,7 +22,7 @@ use crate::hub::Hub;
 use crate::values::{Concern, Snapshot};
 
 /// It rises with any change to the encoding of a `Message`, and so of a `Node`.
-pub const SNAPSHOT_FORMAT: u32 = 2;
+pub const SNAPSHOT_FORMAT: u32 = 3;
 
 /// Snapshots that come faster than this are merged.
 const PACE: Duration = Duration::from_millis(50);
@@ -58,7 +58,7 @@ struct State {
 enum Message {
     Fabric(Frame),
     Lids(Arc<LidMap>),
-    /// JSON, as it is stored.
+    /// What has changed since the last one, as JSON.
     Policy(Vec<u8>),
     /// Ends a snapshot. The report is JSON.
     Publish {
@@ -191,7 +191,7 @@ impl Replica {
         let opening = self.peers.follow(&master.claim.address, SNAPSHOT_FORMAT);
         let mut feed = timeout(STALLED, opening).await.map_err(stalled)??;
         let (mut mirror, mut fabric, mut lids, mut policy) =
-            (Mirror::default(), None, Arc::default(), Arc::default());
+            (Mirror::default(), None, Arc::default(), Arc::<Policy>::default());
         let mut is_whole = false;
         loop {
             let next = timeout(STALLED, feed.next()).await.map_err(stalled)?;
@@ -201,7 +201,10 @@ impl Replica {
                     fabric = mirror.take(frame).map_err(|error| PeerError(error.to_string()))?
                 }
                 Message::Lids(new) => lids = new,
-                Message::Policy(json) => policy = serde_json::from_slice(&json).map_err(|_| unreadable())?,
+                Message::Policy(json) => {
+                    let delta = serde_json::from_slice(&json).map_err(|_| unreadable())?;
+                    policy = Arc::new(Policy::after(&policy, delta));
+                }
                 Message::Publish { sequence, managers, report } => {
                     let subnet =
                         Subnet::new(fabric.take().ok_or_else(unreadable)?, Arc::clone(&policy), managers);
@@ -228,7 +231,7 @@ fn messages(sent: &Snapshot, snapshot: &Snapshot, sequence: u64) -> Vec<Message>
     let frames = mirror::frames(sent.subnet.fabric(), subnet.fabric()).into_iter().map(Message::Fabric);
     frames
         .chain(has_new_lids.then(|| Message::Lids(lids.clone())))
-        .chain(has_new_policy.then(|| Message::Policy(json(&subnet.policy))))
+        .chain(has_new_policy.then(|| Message::Policy(json(&sent.subnet.policy.delta(&subnet.policy)))))
         .chain([Message::Publish { sequence, managers: subnet.managers.clone(), report: json(report) }])
         .collect()
 }
@@ -266,6 +269,6 @@ mod tests {
         let switch = Some(Switch { info: Some(Default::default()), multicast, ..Switch::default() });
         let node = Node { ports: vec![port], switch, ..Node::new(Default::default()) };
         let message = Message::Fabric(Frame::Nodes(vec![(0, Some(Arc::new(node)))]));
-        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (2, 948));
+        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (3, 948));
     }
 }

@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
 use weft_mad::{Lid, PortNumber};
 
+use crate::values::counters::Ailment;
 use crate::values::{Command, OperationError};
 
 #[derive(Debug, Default, PartialEq)]
@@ -23,6 +24,8 @@ pub(crate) struct Triggers {
     pub managers: bool,
     /// Ports that keep reporting errors.
     pub failing: BTreeSet<(Lid, PortNumber)>,
+    /// All that the counters now speak against.
+    pub ailments: Option<Vec<Ailment>>,
     /// MLIDs whose members changed.
     pub groups: BTreeSet<Lid>,
     pub causes: BTreeSet<&'static str>,
@@ -35,7 +38,8 @@ impl Triggers {
     }
 
     pub fn merge(&mut self, other: Self) {
-        let Self { full, light, switches, ports, descriptions, managers, failing, groups, causes } = other;
+        let Self { full, light, switches, ports, descriptions, managers, failing, ailments, groups, causes } =
+            other;
         self.full |= full;
         self.light |= light;
         self.switches.extend(switches);
@@ -43,6 +47,7 @@ impl Triggers {
         self.descriptions.extend(descriptions);
         self.managers |= managers;
         self.failing.extend(failing);
+        self.ailments = ailments.or(self.ailments.take());
         self.groups.extend(groups);
         self.causes.extend(causes);
     }
@@ -78,6 +83,10 @@ impl Inbox {
 
     pub fn groups_changed(&self, mlids: impl IntoIterator<Item = Lid>) {
         self.trigger("multicast change", |triggers| triggers.groups.extend(mlids));
+    }
+
+    pub fn note_ailments(&self, ailments: Vec<Ailment>) {
+        self.trigger("counters", |triggers| triggers.ailments = Some(ailments));
     }
 
     pub fn take(&self) -> Triggers {

@@ -1,4 +1,4 @@
-//! What the manager's tasks share, and what outlives a term: the snapshot, problems, events and the sweeper's inbox.
+//! What the manager's tasks share: the snapshot, problems, events, counters and the sweeper's inbox.
 
 mod event_log;
 mod inbox;
@@ -6,18 +6,22 @@ mod trap_log;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::watch;
+use weft_fabric::PortKey;
+use weft_fabric::cabling::Cabling;
 
 pub use self::event_log::EventLog;
 pub(crate) use self::inbox::{Inbox, Triggers};
 pub use self::trap_log::TrapCount;
 pub(crate) use self::trap_log::TrapLog;
-use crate::values::events::EventKind;
+use crate::values::counters::{Counters, PortCounts};
+use crate::values::events::{EventKind, Retention};
 use crate::values::report::{Problem, ProblemKind, Progress};
-use crate::values::{ProblemList, Snapshot};
+use crate::values::{ProblemList, ProblemSubject, Snapshot};
 
 #[derive(Default)]
 pub(crate) struct Hub {
@@ -29,9 +33,24 @@ pub(crate) struct Hub {
     pub events: EventLog,
     pub inbox: Inbox,
     pub traps: TrapLog,
+    /// It wakes its readers at the end of a round.
+    pub counters: watch::Sender<Counters>,
+    /// `None` until this term has loaded it.
+    pub seen: watch::Sender<Option<Recollection>>,
+}
+
+/// What earlier masters have left in the store, with the cables that this one has seen.
+#[derive(Clone)]
+pub(crate) struct Recollection {
+    pub cabling: Cabling,
+    pub accepted: Vec<ProblemSubject>,
 }
 
 impl Hub {
+    pub fn new(worker: &str, retention: Retention) -> Self {
+        Self { events: EventLog::new(worker, retention), ..Self::default() }
+    }
+
     /// Takes no lock. The fabric is empty until a first snapshot is published.
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
@@ -45,6 +64,34 @@ impl Hub {
     /// Wakes after each `publish`.
     pub fn published(&self) -> watch::Receiver<()> {
         self.published.subscribe()
+    }
+
+    /// Waits until nothing is left to write, or for `patience`.
+    pub async fn until_settled(&self, patience: Duration) {
+        let mut published = self.published();
+        let _ = tokio::time::timeout(patience, published.wait_for(|()| self.snapshot().report.settled)).await;
+    }
+
+    pub fn set_counts(&self, port: PortKey, counts: Option<&PortCounts>) {
+        self.counters.send_if_modified(|counters| {
+            counters.set(port, counts);
+            false
+        });
+    }
+
+    pub fn seen_cabling(&self) -> Cabling {
+        self.seen.borrow().as_ref().map(|seen| seen.cabling.clone()).unwrap_or_default()
+    }
+
+    pub fn edit_seen(&self, edit: impl FnOnce(&Cabling) -> Cabling) {
+        let is_changed = self.seen.send_if_modified(|seen| {
+            let Some(Recollection { cabling, .. }) = seen else { return false };
+            let new = edit(cabling);
+            !std::mem::replace(cabling, new).bundles.is(&cabling.bundles)
+        });
+        if is_changed {
+            self.inbox.trigger("cabling", |_| {});
+        }
     }
 
     /// Replaces the problems of `source`. Each is an event when it comes, and when it goes.

@@ -30,6 +30,7 @@ pub use self::port_write::{PORT_INFO, PortWrite, held};
 pub use self::revisions::{Revisions, Topic};
 pub use self::tables::Block;
 pub use self::write::{Chain, Stages, Write};
+use crate::values::counters::Ailment;
 
 #[derive(Default)]
 pub struct Model {
@@ -56,6 +57,8 @@ pub struct Model {
 
     pub pending: Pending,
     pub flaps: Flaps,
+    /// Oldest first.
+    pub ailments: Vec<Ailment>,
     pub routed: Routed,
     pub trees: Trees,
 }
@@ -87,6 +90,7 @@ impl Model {
             obstacles: self.obstacles.clone(),
             pending: self.pending.clone(),
             flaps: self.flaps.clone(),
+            ailments: self.ailments.clone(),
             routed: self.routed.clone(),
             trees: self.trees.clone(),
             ..Self::default()

@@ -8,8 +8,9 @@ use weft_fabric::{Fabric, LidMap, Policy, PortId, PortKey};
 use weft_mad::PortNumber;
 
 use super::revocations::Revocations;
-use super::{lids, links};
+use super::{lids, links, uplinks};
 use crate::model::{LinkChange, Model, Topic};
+use crate::values::report::Uplinks;
 use crate::values::{OperationError, name_some};
 
 /// A change that has passed the guards.
@@ -18,6 +19,7 @@ pub struct Admitted {
     pub policy: Arc<Policy>,
     /// The hosts that it cuts off, described.
     pub cut_off: Vec<String>,
+    pub uplinks: Vec<Uplinks>,
     /// One end of each link that it takes down.
     pub resets: Vec<PortKey>,
     pub deed: Option<Deed>,
@@ -39,6 +41,7 @@ impl Admitted {
         Self {
             policy: policy.clone(),
             cut_off: Vec::new(),
+            uplinks: Vec::new(),
             resets: Vec::new(),
             deed,
             links: BTreeMap::new(),
@@ -67,7 +70,8 @@ impl Admitted {
     }
 }
 
-/// Without `force`, it refuses what would cut off or renumber a running host, or reset more than one link.
+/// Without `force`, it refuses what would cut off or renumber a running host, leave a leaf a quarter of its uplinks or
+/// less, or reset more than one link.
 pub fn admit(
     model: &Model,
     old: &Policy,
@@ -85,9 +89,16 @@ pub fn admit(
 
     let (cut_off, changes) = (links::cut_off(fabric, old, &new), links::changes(fabric, old, &new));
     let resets = Vec::from_iter(links::resets(fabric, &changes).into_iter().map(|port| fabric.key(port)));
+    let uplinks = uplinks::lessened(model, old, &new);
     if !force {
         if !cut_off.is_empty() {
             return Err(OperationError::WouldCutOff(cut_off));
+        }
+        if let Some(Uplinks { name, left, total, .. }) = uplinks.first().filter(|it| 4 * it.left <= it.total)
+        {
+            return Err(OperationError::Refused(format!(
+                "this leaves \"{name}\" only {left} of its {total} uplinks; force it if that is meant"
+            )));
         }
         refuse_renumbering(model, old, &new, lids)?;
         if resets.len() > 1 {
@@ -99,7 +110,7 @@ pub fn admit(
         }
     }
     let revocations = Revocations::between(model, old, &new);
-    Ok(Admitted { policy: Arc::new(new), cut_off, resets, deed: None, links: changes, revocations })
+    Ok(Admitted { policy: Arc::new(new), cut_off, uplinks, resets, deed: None, links: changes, revocations })
 }
 
 pub fn admit_reset(

@@ -2,29 +2,40 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use weft_fabric::cabling::{Deviation, Difference};
 use weft_fabric::{Fabric, Policy, PortId, PortKey};
 use weft_mad::{NodeGuid, PortNumber};
 
-use super::{holds, links};
+use super::{ailments, holds, links};
 use crate::model::{Model, Obstacle, Part, Why};
 use crate::values::name_some;
-use crate::values::report::{Losses, Problem, ProblemKind};
+use crate::values::report::{Problem, ProblemKind};
 
-pub fn problems(model: &Model, policy: &Policy, losses: &Losses) -> Vec<Problem> {
+/// The differences from what is expected that are listed one by one. A plan for another fabric has one for every node.
+const LISTED_DIFFERENCES: usize = 1000;
+
+pub fn problems(model: &Model, policy: &Policy, differences: &[Difference]) -> Vec<Problem> {
     let fabric = &model.fabric;
     let mut problems = routing(model, policy);
     problems.extend(holds::problem(model));
     problems.extend(of_policy(fabric, policy));
     problems.extend(failed_writes(model));
     // A switch that has fallen silent is one problem, and not one for each of its cables.
-    let mut silent = losses.ports_toward_switches();
-    silent.retain(|near, _| model.obstacles.get(near) == Some(&Obstacle::Silent));
-    problems.extend(lost(model, policy, losses, &silent.values().copied().collect()));
-    let obstacles = model.obstacles.iter().filter(|(near, _)| !silent.contains_key(near));
+    let lost = differences.iter().filter(|difference| difference.kind == Deviation::MissingSwitch);
+    let silent: BTreeSet<_> = lost.flat_map(|switch| silent_ports(model, switch)).collect();
+    let obstacles = model.obstacles.iter().filter(|(near, _)| !silent.contains(near));
     problems.extend(obstacles.filter_map(|(&key, it)| Some(obstacle(fabric, fabric.find_port(key)?, it))));
     problems.extend(model.flaps.held().filter_map(|key| Some(flapping(fabric, fabric.find_port(key)?))));
+    problems.extend(ailments::problems(model));
     for (one, other) in fabric.links() {
         problems.extend(degraded(fabric, one, other).into_iter().chain(differing(model, policy, one, other)));
+    }
+    let mut unexpected = differences.iter().filter_map(|difference| unexpected(model, policy, difference));
+    problems.extend(unexpected.by_ref().take(LISTED_DIFFERENCES));
+    if unexpected.next().is_some() {
+        let message =
+            "the fabric differs from what is expected in more ways than are listed; see `weft expected diff`";
+        problems.push(Problem::general(ProblemKind::Miscabled, message));
     }
     problems
 }
@@ -87,35 +98,42 @@ fn switch_name(fabric: &Fabric, port: PortId) -> String {
     format!("the switch \"{}\" ({})", node.description, node.guid())
 }
 
-fn lost(model: &Model, policy: &Policy, losses: &Losses, silent: &BTreeSet<NodeGuid>) -> Vec<Problem> {
-    const ACCEPT: &str = "or run `weft health --accept` if that is meant";
-    let fabric = &model.fabric;
-    let mut problems = Vec::new();
-    for (&guid, name) in &losses.switches {
-        let trouble = match silent.contains(&guid) {
-            true => "does not answer, though its links are up; check its firmware and its M_Key".to_owned(),
-            false => format!("has gone; check its power and its cables, {ACCEPT}"),
-        };
-        let port = Some(PortKey { node: guid, number: PortNumber::MANAGEMENT });
-        let message = format!("the switch \"{name}\" ({guid}) {trouble}");
-        problems.push(Problem { kind: ProblemKind::LostSwitch, port, message });
-    }
+fn silent_ports(model: &Model, difference: &Difference) -> Vec<PortKey> {
+    let ports = difference.ports.iter().filter(|port| model.obstacles.get(port) == Some(&Obstacle::Silent));
+    ports.copied().collect()
+}
+
+/// `None` where another problem already names the cause.
+fn unexpected(model: &Model, policy: &Policy, difference: &Difference) -> Option<Problem> {
+    let (fabric, Difference { subject, trouble, ports, .. }) = (&model.fabric, difference);
     let is_explained = |end: &PortKey| {
-        model.obstacles.contains_key(end)
-            || policy
-                .ports
-                .get(end)
-                .is_some_and(|settings| settings.drained || settings.enabled == Some(false))
-            || model.flaps.held().any(|held| held == *end)
+        let is_out_of_use =
+            |port| policy.ports.get(port).is_some_and(|it| it.drained || it.enabled == Some(false));
+        model.obstacles.contains_key(end) || is_out_of_use(end) || model.flaps.held().any(|held| held == *end)
     };
-    for ends in losses.cables.iter().filter(|ends| !ends.iter().any(is_explained)) {
-        if let [Some(one), Some(other)] = ends.map(|end| fabric.find_port(end)) {
-            let (from, to) = (fabric.describe(one), fabric.describe(other));
-            let message = format!("the link from {from} to {to} is down; check its cable, {ACCEPT}");
-            problems.push(Problem::at(fabric, one, ProblemKind::LostLink, message));
+    let is_degraded = |&end: &PortKey| {
+        fabric.find_port(end).and_then(|near| degraded(fabric, near, fabric.port(near).peer?)).is_some()
+    };
+    let kind = match difference.kind {
+        Deviation::MissingCable | Deviation::MissingHost if ports.iter().any(is_explained) => return None,
+        Deviation::Slower if ports.iter().any(is_degraded) => return None,
+        Deviation::MissingSwitch => ProblemKind::LostSwitch,
+        Deviation::MissingCable => ProblemKind::LostLink,
+        Deviation::MissingHost => ProblemKind::MissingHost,
+        Deviation::Slower => ProblemKind::DegradedLink,
+        Deviation::Extra => ProblemKind::Unplanned,
+        Deviation::Swapped | Deviation::WrongPort | Deviation::Replaced | Deviation::Unclear => {
+            ProblemKind::Miscabled
         }
-    }
-    problems
+    };
+    let message = if kind == ProblemKind::LostSwitch && !silent_ports(model, difference).is_empty() {
+        format!("{subject} does not answer, though its links are up; check its firmware and its M_Key")
+    } else if difference.kind <= Deviation::MissingHost {
+        format!("{subject} {trouble}, or run `weft health --accept` if that is meant")
+    } else {
+        format!("{subject} {trouble}")
+    };
+    Some(Problem { kind, port: ports.first().copied(), message })
 }
 
 /// Such as "refuses its P_Keys (invalid field)".

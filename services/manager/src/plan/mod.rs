@@ -4,6 +4,7 @@
 //! real one. Each phase is planned at its turn, since the replies to earlier ones change what it has to do.
 
 pub mod admit;
+mod ailments;
 pub mod health;
 pub mod holds;
 pub mod lids;
@@ -17,6 +18,7 @@ pub mod routes;
 mod states;
 mod switches;
 pub mod trees;
+mod uplinks;
 pub mod verdict;
 
 use std::collections::BTreeMap;

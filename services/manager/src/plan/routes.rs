@@ -7,7 +7,7 @@ use weft_fabric::{Fabric, LinearTable, NodeId, Policy, PortId};
 use weft_mad::{PortNumber, PortState};
 use weft_routing::{BlockWrite, Input, Routing, RoutingError};
 
-use super::{Flow, Inputs, Phase, Planned, links};
+use super::{Flow, Inputs, Phase, Planned, ailments, links};
 use crate::model::{Model, Recipe, Topic, Trunks, Why, Write};
 
 pub const BLOCKS: Phase =
@@ -46,10 +46,10 @@ pub fn avoided(model: &Model, policy: &Policy) -> BTreeSet<PortId> {
     if resets.len() > AVOIDED_RESETS {
         resets.clear();
     }
-    links::shunned(fabric, policy)
-        .chain(unwell.filter_map(|key| fabric.find_port(key)))
-        .chain(resets)
-        .collect()
+    let mut avoid = links::shunned(fabric, policy).collect();
+    let failing = ailments::avoided(model, &avoid);
+    avoid.extend(unwell.filter_map(|key| fabric.find_port(key)).chain(resets).chain(failing));
+    avoid
 }
 
 /// The work of computing tables, which needs nothing more of the model. `None` if they are known to be right.

@@ -125,12 +125,26 @@ impl Agenda {
 
     /// `subnet` tells which port a trap's LID stands for.
     pub fn serve_triggers(&mut self, model: &mut Model, subnet: &Subnet, state: TermState, now: Instant) {
-        let Triggers { full, light, switches, ports, descriptions, managers, failing, groups, causes } =
-            take(&mut self.triggers);
+        let Triggers {
+            full,
+            light,
+            switches,
+            ports,
+            descriptions,
+            managers,
+            failing,
+            ailments,
+            groups,
+            causes,
+        } = take(&mut self.triggers);
         self.causes.extend(causes);
         model.trees.stale.extend(groups);
         if managers {
             model.revisions.raise(Topic::Managers);
+        }
+        if let Some(ailments) = ailments.filter(|ailments| *ailments != model.ailments) {
+            model.ailments = ailments;
+            model.revisions.raise(Topic::Other);
         }
         if !switches.is_empty() {
             // What was read before this change says nothing about it.

@@ -103,10 +103,10 @@ impl Desk {
         let _ = reply.send(Ok(outcome));
     }
 
-    fn log(&self, ChangeOptions { caller, summary, .. }: &ChangeOptions) {
-        self.hub
-            .events
-            .record(EventKind::Change { caller: caller.clone() }, format!("{caller} asked for: {summary}"));
+    fn log(&self, ChangeOptions { caller, summary, subject, .. }: &ChangeOptions) {
+        let kind =
+            EventKind::Change { caller: caller.clone(), ports: subject.ports(&self.hub.snapshot().subnet) };
+        self.hub.events.record(kind, format!("{caller} asked for: {summary}"));
     }
 
     /// Takes the end of a write to the store.

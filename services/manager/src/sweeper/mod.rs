@@ -9,6 +9,7 @@
 
 mod agenda;
 mod desk;
+mod inventory;
 mod news;
 mod office;
 mod pass;
@@ -127,7 +128,7 @@ impl Sweeper {
 
         let inherited = inherited.unwrap_or_default();
         let mut model = Model { fabric: inherited.subnet.fabric().clone(), ..Model::default() };
-        model.fabric.local = None;
+        (model.fabric.local, model.ailments) = (None, inherited.report.ailments.clone());
         let avoid = routes::avoided(&model, records.policy());
         model.routed = Routed {
             recipe: Recipe::new(records.policy(), 0),

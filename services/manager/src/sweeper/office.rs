@@ -44,6 +44,7 @@ impl Proposal {
         let mut outcome = Outcome { changed: self.is_changed, ..Outcome::default() };
         (outcome.plan.cut_off, outcome.plan.links_reset) =
             (self.admitted.cut_off.clone(), self.admitted.resets.len());
+        outcome.plan.uplinks = self.admitted.uplinks.clone();
         outcome
     }
 }

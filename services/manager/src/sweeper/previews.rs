@@ -75,7 +75,7 @@ impl Previews {
                 preview::preview(model, inputs, adopts_live_lids)
             };
             let mut plan = tools.compute.run_aside(rehearse).await;
-            plan.cut_off = outcome.plan.cut_off.clone();
+            (plan.cut_off, plan.uplinks) = (outcome.plan.cut_off.clone(), outcome.plan.uplinks.clone());
             let _ = reply.send(Ok(Outcome { plan, ..outcome }));
         });
     }

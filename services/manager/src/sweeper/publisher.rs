@@ -1,20 +1,26 @@
 //! Publishes snapshots and reports, and tells operators and subscribers what changed between them.
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tokio::sync::watch;
+use tokio::time::Instant;
+use weft_fabric::cabling::Difference;
+use weft_fabric::policy::Shared;
 use weft_fabric::{Fabric, LidMap, Subnet};
 use weft_mad::{Gid, NodeType, Notice, PortState, SmInfo, TrapNumber};
 use weft_sa::Registry;
 
+use super::inventory::Inventory;
 use super::records::Records;
 use super::{TermState, news};
 use crate::administration::Administration;
-use crate::hub::Hub;
+use crate::hub::{Hub, Recollection};
 use crate::model::{Model, Revisions, Topic};
 use crate::plan::{Findings, health};
 use crate::values::events::EventKind;
-use crate::values::report::{Counts, Problem, Report, Sweep};
+use crate::values::report::{Counts, Problem, ProblemKind, Report, Sweep};
 use crate::values::{ProblemList, Snapshot};
 
 pub struct Publisher {
@@ -29,9 +35,13 @@ pub struct Publisher {
     missing: Vec<Gid>,
     /// Of the last whole pass.
     findings: Findings,
+    inventory: Inventory,
     /// What the report was made from.
-    reported: (Arc<Subnet>, Option<(Revisions, Vec<Problem>)>),
+    reported: Option<(Revisions, Vec<Problem>, Differences)>,
 }
+
+/// `None` until the store has told what is expected.
+type Differences = Option<Shared<Vec<Difference>>>;
 
 impl Publisher {
     pub fn new(
@@ -51,7 +61,8 @@ impl Publisher {
             managers: Vec::new(),
             missing: Vec::new(),
             findings: Findings::default(),
-            reported: (inherited.subnet.clone(), None),
+            inventory: Inventory::default(),
+            reported: None,
         }
     }
 
@@ -93,7 +104,7 @@ impl Publisher {
     }
 
     pub fn end_pass(&mut self, model: &Model, records: &Records, findings: Findings) {
-        (self.findings, self.reported.1) = (findings, None);
+        (self.findings, self.reported) = (findings, None);
         self.publish(model, records, TermState::Leading);
         // Once all is read back, the ports that are still missing have gone.
         let subnet = &self.snapshot.subnet;
@@ -158,17 +169,22 @@ impl Publisher {
     ) -> u64 {
         let before = self.snapshot.report.clone();
         let number = before.last_sweep.as_ref().map_or(0, |last| last.number) + u64::from(sweep.is_some());
-        let basis = Some((Revisions { managers: 0, ..model.revisions }, others.clone()));
-        if self.reported.1 == basis && before.settled == settled && sweep.is_none() {
+        let differences = self.differences();
+        let basis = Some((Revisions { managers: 0, ..model.revisions }, others.clone(), differences.clone()));
+        if self.reported == basis && before.settled == settled && sweep.is_none() {
             return number;
         }
-        let (earlier, _) = std::mem::replace(&mut self.reported, (self.snapshot.subnet.clone(), basis));
-        let mut losses = before.losses.clone();
-        losses.update(earlier.fabric(), self.snapshot.subnet.fabric());
+        self.reported = basis;
         let mut problems = ProblemList { open: before.problems.clone(), accepted: before.accepted.clone() };
-        let found = health::problems(model, records.policy(), &losses);
+        let mut found =
+            health::problems(model, records.policy(), differences.as_deref().map_or(&[], Vec::as_slice));
+        let inherited = before.problems.iter().chain(&before.accepted);
+        found.extend(inherited.filter(|it| differences.is_none() && it.kind.is_about_cabling()).cloned());
         let news =
             problems.update(found.into_iter().chain(others).chain(self.findings.problems.iter().cloned()));
+        if differences.is_some() {
+            self.accept_as_before(&mut problems);
+        }
 
         let sweep = sweep.map(|sweep| Sweep { number, ..sweep });
         self.snapshot.report = Arc::new(Report {
@@ -176,7 +192,7 @@ impl Publisher {
             routing: model.routed.summary.clone(),
             problems: problems.open,
             accepted: problems.accepted,
-            losses,
+            ailments: model.ailments.clone(),
             last_sweep: sweep.clone().or_else(|| before.last_sweep.clone()),
             settled,
         });
@@ -187,6 +203,36 @@ impl Publisher {
             self.hub.events.record(EventKind::Sweep { cause, duration, smps, writes }, message);
         }
         number
+    }
+
+    fn differences(&mut self) -> Differences {
+        let Recollection { cabling, accepted } = self.hub.seen.borrow().clone()?;
+        let (report, is_missing) =
+            (&self.snapshot.report, |problem: &&Problem| problem.kind == ProblemKind::MissingHost);
+        let known = LazyCell::new(|| {
+            let listed =
+                report.problems.iter().chain(&report.accepted).filter(is_missing).filter_map(|it| it.port);
+            BTreeSet::from_iter(listed.chain(accepted.iter().filter_map(|(_, port)| port.clone().ok())))
+        });
+        Some(self.inventory.review(
+            &self.snapshot.subnet,
+            &cabling,
+            |port| known.contains(&port),
+            Instant::now(),
+        ))
+    }
+
+    /// What was accepted under an earlier master is so once, when it shows again.
+    fn accept_as_before(&self, problems: &mut ProblemList) {
+        self.hub.seen.send_if_modified(|seen| {
+            if let Some(Recollection { accepted, .. }) =
+                seen.as_mut().filter(|seen| !seen.accepted.is_empty())
+            {
+                let subjects = BTreeSet::from_iter(std::mem::take(accepted));
+                problems.accept_if(|problem| subjects.contains(&problem.subject()));
+            }
+            false
+        });
     }
 
     /// Accepts the problems that may be meant, this worker's own among them, and returns them.

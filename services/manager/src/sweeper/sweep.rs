@@ -49,8 +49,10 @@ impl Sweeper {
         let is_routine = causes.iter().all(|&cause| cause == "multicast change");
         let is_news = self.model.revisions.shown != shown && !is_routine;
         let sweep = is_news.then(|| tally.end(&self.wire, &Vec::from_iter(causes).join(", ")));
-        let is_settled =
-            self.may_write() && reasons.iter().all(|(_, holds)| !holds) && !self.records.lacks_lids();
+        let is_settled = self.may_write()
+            && reasons.iter().all(|(_, holds)| !holds)
+            && !self.records.lacks_lids()
+            && self.hub.seen.borrow().is_some();
         let others =
             [hindrance(&result), self.records.problem(), self.takeover.problem(self.records.policy())];
 

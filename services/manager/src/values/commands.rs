@@ -39,11 +39,34 @@ pub enum Subject {
     Nothing,
 }
 
+impl Subject {
+    /// The ports by which the history finds a change: both ends of a link, or the first members of a partition.
+    pub(crate) fn ports(&self, subnet: &Subnet) -> Vec<PortKey> {
+        const MEMBERS: usize = 16;
+        let fabric = subnet.fabric();
+        let by_guid = |guid| Some(fabric.key(subnet.port_by_guid(guid)?));
+        match self {
+            Self::Link(key) => {
+                let peer = fabric.find_port(*key).and_then(|port| fabric.port(port).peer);
+                [*key].into_iter().chain(peer.map(|peer| fabric.key(peer))).collect()
+            }
+            Self::Partition { members, .. } => {
+                let guids = members
+                    .iter()
+                    .filter_map(|it| if let Selector::Port(guid) = it { Some(*guid) } else { None });
+                guids.filter_map(by_guid).take(MEMBERS).collect()
+            }
+            Self::Lid(guid) => Vec::from_iter(by_guid(*guid)),
+            Self::Subnet | Self::Nothing => Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
     /// Whether there was anything to store or to do.
     pub changed: bool,
-    /// Made for a dry run; otherwise only `cut_off` and `links_reset` are filled in.
+    /// Made for a dry run; otherwise only `cut_off`, `uplinks` and `links_reset` are filled in.
     pub plan: Preview,
     /// With `wait`: whether the ports that the change concerns show it. It is stored all the same.
     pub applied: bool,

@@ -1,8 +1,8 @@
 //! The values that the manager's tasks pass to each other, and to its callers.
 
 mod commands;
+pub mod counters;
 pub mod events;
-mod losses;
 mod problems;
 pub mod report;
 mod status;
@@ -15,9 +15,10 @@ use weft_fabric::{LidMap, Subnet};
 pub use self::commands::{ChangeOptions, OperationError, Outcome, Subject};
 pub(crate) use self::commands::{Command, Operation, Reply, name_some};
 pub use self::problems::ProblemList;
+pub(crate) use self::problems::ProblemSubject;
 use self::report::Report;
 pub use self::status::{Concern, Handover, Leader, Member, Role, Status, Successor};
-pub use self::timing::{Compute, Timing};
+pub use self::timing::{Compute, Monitoring, Timing};
 
 /// Immutable. On a master it comes from the sweeper; on a standby, from the master.
 #[derive(Clone, Debug, Default)]

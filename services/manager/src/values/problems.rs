@@ -24,10 +24,13 @@ impl Problem {
     }
 
     /// A node may be renamed while its problem lasts.
-    fn subject(&self) -> (ProblemKind, Result<PortKey, &str>) {
-        (self.kind, self.port.ok_or(&self.message))
+    pub(crate) fn subject(&self) -> ProblemSubject {
+        (self.kind, self.port.ok_or_else(|| self.message.clone()))
     }
 }
+
+/// What tells a problem from others. It is stored as JSON.
+pub(crate) type ProblemSubject = (ProblemKind, Result<PortKey, String>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum ProblemKind {
@@ -54,6 +57,17 @@ pub enum ProblemKind {
     LostSwitch,
     /// A cable between two switches has gone.
     LostLink,
+    /// An adapter that is expected, or the cable of one of its ports, is not there.
+    MissingHost,
+    /// A cable or a node is not where the plan has it.
+    Miscabled,
+    /// A cable or a node is not in the plan.
+    Unplanned,
+    /// A cable whose errors pass the threshold.
+    FailingLink,
+    /// A port that keeps dropping packets, though its cable is sound.
+    CongestedLink,
+    UnreadCounters,
     /// A switch that keeps rebooting.
     FlappingSwitch,
     /// A link or a switch that an operator has drained or disabled.
@@ -75,7 +89,14 @@ impl ProblemKind {
     /// Whether it may be meant. The other kinds show until they end.
     fn can_be_accepted(self) -> bool {
         use ProblemKind::*;
-        matches!(self, LostSwitch | LostLink | Drained | DegradedLink | StandbyGone | OtherManager | WeakKey)
+        self.is_about_cabling()
+            || matches!(self, Drained | StandbyGone | OtherManager | WeakKey | UnreadCounters)
+    }
+
+    /// Whether comparing the fabric with what is expected may find it.
+    pub(crate) fn is_about_cabling(self) -> bool {
+        use ProblemKind::*;
+        matches!(self, LostSwitch | LostLink | MissingHost | Miscabled | Unplanned | DegradedLink)
     }
 }
 
@@ -103,7 +124,11 @@ impl ProblemList {
 
     /// Returns the problems that it has accepted.
     pub fn accept(&mut self) -> Vec<Problem> {
-        let taken: Vec<_> = self.open.extract_if(.., |problem| problem.kind.can_be_accepted()).collect();
+        self.accept_if(|problem| problem.kind.can_be_accepted())
+    }
+
+    pub(crate) fn accept_if(&mut self, is_accepted: impl Fn(&Problem) -> bool) -> Vec<Problem> {
+        let taken: Vec<_> = self.open.extract_if(.., |problem| is_accepted(problem)).collect();
         self.accepted.extend(taken.iter().cloned());
         self.accepted.sort();
         taken

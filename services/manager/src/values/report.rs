@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 use weft_fabric::PortKey;
 
-pub use super::losses::Losses;
+use super::counters::Ailment;
 pub use super::problems::{Problem, ProblemKind};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,7 +18,8 @@ pub struct Report {
     pub problems: Vec<Problem>,
     /// What is wrong, and an operator has accepted.
     pub accepted: Vec<Problem>,
-    pub losses: Losses,
+    /// Oldest first.
+    pub ailments: Vec<Ailment>,
     /// The last sweep that was asked for, or that found or wrote something.
     pub last_sweep: Option<Sweep>,
     /// Whether the last sweep left nothing to write.
@@ -79,6 +80,8 @@ pub struct Preview {
     pub links_reset: usize,
     /// The hosts that would lose their way to the SM, described.
     pub cut_off: Vec<String>,
+    /// The leaves that lose uplinks, those with the smallest share first.
+    pub uplinks: Vec<Uplinks>,
     /// The first `MAX_STEPS` of the writes to ports.
     pub steps: Vec<Step>,
     pub problems: Vec<Problem>,
@@ -86,6 +89,17 @@ pub struct Preview {
 
 impl Preview {
     pub const MAX_STEPS: usize = 1000;
+}
+
+/// The cables from a switch with hosts to other switches.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Uplinks {
+    /// Its port 0.
+    pub switch: PortKey,
+    pub name: String,
+    /// Those that routes may still use.
+    pub left: usize,
+    pub total: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,4 +1,4 @@
-//! When the sweeper looks by itself, and where it computes.
+//! When the master looks by itself, and where it computes.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -21,6 +21,20 @@ impl Default for Timing {
             full_sweep: Duration::from_secs(3600),
             compute: Compute::Threads,
         }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Monitoring {
+    /// Between two readings of every port's counters. `None` reads none.
+    pub interval: Option<Duration>,
+    /// The share of wrong bits above which a cable is failing.
+    pub error_rate: f64,
+}
+
+impl Default for Monitoring {
+    fn default() -> Self {
+        Self { interval: Some(Duration::from_secs(30)), error_rate: 1e-12 }
     }
 }
 

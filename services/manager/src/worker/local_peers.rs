@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
+use futures::StreamExt;
 use parking_lot::Mutex;
 
 use super::{Manager, Worker};
 use crate::cluster::{Feed, PeerError, Peers, Vitals};
+use crate::values::events::Marks;
 
 #[derive(Default)]
 pub struct LocalPeers {
@@ -38,5 +40,11 @@ impl Peers for LocalPeers {
 
     async fn follow(&self, address: &str, format: u32) -> Result<Feed, PeerError> {
         self.find(address)?.replica.feed(format)
+    }
+
+    async fn recount(&self, address: &str, marks: Marks) -> Result<Feed, PeerError> {
+        // Like a connection, it ends with the worker.
+        let worker = self.find(address)?;
+        Ok(worker.recount(marks).take_until(worker.stopped.clone().cancelled_owned()).boxed())
     }
 }

@@ -8,6 +8,7 @@
 
 mod failover;
 mod local_peers;
+mod observations;
 mod open_port;
 mod operations;
 mod term;
@@ -32,6 +33,7 @@ use crate::cluster::{
     Attendance, CheckedStore, Config, Feed, Leaks, MasterWatch, PeerError, Peers, Policies, RETRY, Replica,
     StatusBoard, Vitals,
 };
+use crate::history::HistoryFile;
 use crate::hub::Hub;
 use crate::values::{Concern, Role, Status};
 
@@ -64,6 +66,7 @@ struct Worker {
     replica: Replica,
     attendance: Mutex<Attendance>,
     leaks: Arc<Leaks>,
+    history: Option<Arc<HistoryFile>>,
     /// Only at its first term does an embedded store take the worker's own policy.
     has_led: AtomicBool,
     /// A term, and the worker that it is asked to make way for.
@@ -81,7 +84,9 @@ impl Manager {
             Err(error) if !matches!(error, PortError::Lost(_)) => return Err(error),
             opened => opened,
         };
-        let hub = Arc::new(Hub::default());
+        let hub = Arc::new(Hub::new(&config.name, config.retention));
+        let history =
+            config.history_directory.as_deref().map(|directory| HistoryFile::open(hub.clone(), directory));
         let board = Arc::new(StatusBoard::new(&config.name, hub.clone()));
         let administration = Administration::new(hub.clone(), config.timing.compute);
         let worker = Arc::new(Worker {
@@ -94,6 +99,7 @@ impl Manager {
             }),
             attendance: Mutex::default(),
             leaks: Arc::default(),
+            history,
             has_led: AtomicBool::new(false),
             successor: watch::Sender::default(),
             traffic: Mutex::default(),
@@ -163,6 +169,10 @@ impl Worker {
             never = self.masters.run(self.store.mastership(), &self.board) => match never {},
             () = self.hold_ports(&*ports, first) => {}
             never = self.store.watch() => match never {},
+            never = self.clone().keep_history() => match never {},
+        }
+        if let Some(history) = self.history.clone() {
+            let _ = tokio::time::timeout(RETRY, history.save()).await;
         }
     }
 

@@ -9,6 +9,7 @@ use weft_mad::PortGuid;
 
 use super::Manager;
 use crate::hub::{EventLog, TrapCount};
+use crate::values::events::EventKind;
 use crate::values::report::{Preview, Problem, Progress, Sweep};
 use crate::values::{
     ChangeOptions, Command, Operation, OperationError, Outcome, ProblemList, Role, Snapshot, Subject,
@@ -134,12 +135,24 @@ impl Manager {
         Ok(self.submit(change, Operation::Plan).await?.plan)
     }
 
+    /// Puts a change that was not made into the history.
+    pub fn note_refusal(&self, change: &ChangeOptions, error: &OperationError) {
+        let ChangeOptions { caller, summary, subject, dry_run, .. } = change;
+        // The fate of a change is unknown when the master changes.
+        if !dry_run && *error != OperationError::NotMaster {
+            let kind =
+                EventKind::Refusal { caller: caller.clone(), ports: subject.ports(&self.snapshot().subnet) };
+            self.hub.events.record(kind, format!("{caller} asked in vain for: {summary}: {error}"));
+        }
+    }
+
     async fn submit(&self, change: ChangeOptions, operation: Operation) -> Result<Outcome, OperationError> {
         let (reply, answer) = oneshot::channel();
         let makes_groups = matches!(operation, Operation::Edit(_) | Operation::Configure(..));
         let (subject, before) = (change.subject.clone(), self.worker.administration.unmade_groups());
-        self.hub.inbox.submit(Command { change, operation, reply })?;
-        let mut outcome = answer.await.unwrap_or(Err(OperationError::NotMaster))?;
+        self.hub.inbox.submit(Command { change: change.clone(), operation, reply })?;
+        let answer = answer.await.unwrap_or(Err(OperationError::NotMaster));
+        let mut outcome = answer.inspect_err(|error| self.note_refusal(&change, error))?;
         // The SA makes a partition's groups, and a host has no IPoIB without them.
         if outcome.applied && makes_groups && matches!(subject, Subject::Subnet | Subject::Partition { .. }) {
             let mut unmade = self.worker.administration.unmade_groups_once_current().await;

@@ -16,6 +16,7 @@ use crate::cluster::records::Term;
 use crate::cluster::{DEPOSED, Link, Prepared, Reason, Roster, StatusBoard, Takeover};
 use crate::election::{Election, Standing};
 use crate::hub::Hub;
+use crate::monitor;
 use crate::sweeper::{self, Beginning, SweeperParts};
 use crate::values::{Concern, Role};
 
@@ -89,7 +90,7 @@ async fn asked_to_make_way(worker: &Worker, epoch: Epoch) -> String {
     }
 }
 
-/// Each runs as a task of its own, so that neither can hold up a keep-alive or the other.
+/// Each runs as a task of its own, so that none can hold up a keep-alive or another.
 async fn lead(
     worker: &Worker,
     link: &Link,
@@ -103,6 +104,16 @@ async fn lead(
     administration.load(stored.registry.clone());
     let registrar = administration.clone().run(link.transactor().clone(), writer.clone());
     let registrar = AbortOnDropHandle::new(tokio::spawn(registrar));
+    // The sweeper must not go by what an earlier term has seen.
+    hub.seen.send_replace(None);
+    let memory = monitor::remember(hub.clone(), writer.clone(), config.timing.compute);
+    let counters = monitor::read_counters(
+        hub.clone(),
+        link.transactor().clone(),
+        config.monitoring,
+        serving.subscribe(),
+    );
+    let monitor = AbortOnDropHandle::new(tokio::spawn(futures::future::join(memory, counters)));
     let sweeper = AbortOnDropHandle::new(tokio::spawn(sweeper::run(SweeperParts {
         hub: hub.clone(),
         transactor: link.transactor().clone(),
@@ -120,6 +131,7 @@ async fn lead(
         never = replica.publish_feeds(epoch) => match never {},
         ended = registrar => ended.err(),
         ended = sweeper => ended.err(),
+        ended = monitor => ended.err(),
     };
     if let Some(error) = ended {
         tracing::error!("this worker resigns after a fault of its own: {error}");

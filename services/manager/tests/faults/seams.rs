@@ -248,4 +248,10 @@ impl Peers for Seam<Arc<Network>> {
         let feed = self.brake.around(far.around(self.inner.peers.follow(address, format))).await?;
         Ok(self.brake.gated(far.gated(feed)))
     }
+
+    async fn recount(&self, address: &str, marks: weft_manager::events::Marks) -> Result<Feed, PeerError> {
+        let far = self.inner.brake(address)?;
+        let feed = self.brake.around(far.around(self.inner.peers.recount(address, marks))).await?;
+        Ok(self.brake.gated(far.gated(feed)))
+    }
 }

@@ -13,9 +13,11 @@ const RULES: &[(&str, &[&str])] = &[
     ("wire", &["hub", "model"]),
     ("election", &[]),
     ("administration", &["hub"]),
+    ("monitor", &["hub"]),
+    ("history", &["hub"]),
     ("sweeper", &["hub", "model", "plan", "wire", "election", "administration"]),
     ("cluster", &["hub", "election", "wire"]),
-    ("worker", &["hub", "election", "administration", "sweeper", "cluster"]),
+    ("worker", &["hub", "election", "administration", "monitor", "history", "sweeper", "cluster"]),
 ];
 
 /// These decide, and neither wait nor send.

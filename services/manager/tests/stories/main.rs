@@ -8,4 +8,5 @@ mod availability;
 mod checkers;
 mod configured;
 mod imports;
+mod monitor;
 mod sweeper;

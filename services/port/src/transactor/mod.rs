@@ -64,7 +64,7 @@ struct Shared {
     limits: Limits,
     window: Mutex<Window>,
     batches: AtomicU64,
-    reports: Mutex<BTreeMap<u32, oneshot::Sender<Result<(), Failure>>>>,
+    reports: Mutex<BTreeMap<u32, oneshot::Sender<Result<Packet, Failure>>>>,
     report_window: Semaphore,
     handler: Mutex<Option<Handler>>,
     events: broadcast::Sender<PortEvent>,
@@ -153,10 +153,15 @@ impl Transactor {
         }
     }
 
-    /// Sends an SA Report, under a fresh transaction ID, until it is acknowledged. Reports have a window of their own.
-    pub async fn report(&self, mut packet: Packet) -> Result<(), Failure> {
-        let Shared { port, limits, reports, .. } = &*self.0;
+    /// Sends an SA Report until it is acknowledged. Reports have a window of their own.
+    pub async fn report(&self, packet: Packet) -> Result<(), Failure> {
         let _room = self.0.report_window.acquire().await;
+        self.exchange(packet).await.map(drop)
+    }
+
+    /// Sends a request that is no SMP, under a fresh transaction ID, until it is answered. The caller sets the pace.
+    pub async fn exchange(&self, mut packet: Packet) -> Result<Packet, Failure> {
+        let Shared { port, limits, reports, .. } = &*self.0;
         let sequence = self.0.window.lock().sequence.next();
         packet.set_transaction(sequence.into());
         for _ in 0..=limits.retries {
@@ -166,7 +171,7 @@ impl Transactor {
                 Ok(()) => tokio::time::timeout(TICK * ticks_for(limits.timeout), receiver)
                     .await
                     .map_or(Err(Failure::Silent), |answer| answer.unwrap_or(Err(Failure::PortLost))),
-                failed => failed,
+                Err(failure) => Err(failure),
             };
             if result != Err(Failure::Silent) {
                 return result;
@@ -225,11 +230,11 @@ impl Shared {
         } else if header.class().is_smp() {
             self.pump_after(|window| window.answer(&*self.port, sequence, &packet));
         } else {
-            self.settle_report(sequence, Ok(()));
+            self.settle_report(sequence, Ok(packet));
         }
     }
 
-    fn settle_report(&self, sequence: u32, result: Result<(), Failure>) {
+    fn settle_report(&self, sequence: u32, result: Result<Packet, Failure>) {
         if let Some(waiting) = self.reports.lock().remove(&sequence) {
             let _ = waiting.send(result);
         }

@@ -33,7 +33,13 @@ impl Channel {
     pub fn open(port: &PortIdentity, classes: &[Class]) -> Result<Self, PortError> {
         let device = Device::open(port).map_err(|error| explain(port, &error))?;
         let register = |&class: &Class| {
-            match device.register(class, if class.is_smp() { SMP_METHODS } else { SA_METHODS }) {
+            let methods = match class {
+                Class::ADMINISTRATION => SA_METHODS,
+                // Only answers are wanted, and others may ask for counters too.
+                Class::PERFORMANCE => &[],
+                _ => SMP_METHODS,
+            };
+            match device.register(class, methods) {
                 Ok(registration) => Ok((class, registration)),
                 // A method has one owner on a port, so another SM shows here, before issm is tried.
                 Err(error) if error.raw_os_error() == Some(libc::EINVAL) => {

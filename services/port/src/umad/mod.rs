@@ -39,7 +39,7 @@ pub fn source(selector: Selector) -> ExclusivePort {
     })
 }
 
-/// Opens the port and registers for SMPs and SA queries. It stays open until it fails or the process ends, since
+/// Opens the port and registers for SMPs, SA queries and the answers of counters. It stays open until it fails or the process ends, since
 /// ibsim's library crashes if a MAD arrives for a port that was closed.
 pub fn open(selector: &Selector) -> Result<Arc<dyn Adapter>, PortError> {
     Ok(Port::open(selector)?)
@@ -56,7 +56,8 @@ struct Port {
 
 impl Port {
     fn open(selector: &Selector) -> Result<Arc<Self>, PortError> {
-        const CLASSES: [Class; 3] = [Class::DIRECTED_ROUTE, Class::LID_ROUTED, Class::ADMINISTRATION];
+        const CLASSES: [Class; 4] =
+            [Class::DIRECTED_ROUTE, Class::LID_ROUTED, Class::ADMINISTRATION, Class::PERFORMANCE];
         let choice = selector.choose(&library::ports())?;
         let identity = choice.management;
         let issm_path = library::issm_path(&identity).ok_or_else(|| {

@@ -1,41 +1,100 @@
 //! The event stream.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
 use futures::StreamExt;
 use tonic::{Request, Status};
 use weft_api::v1::event::Detail;
 use weft_api::v1::event_service_server::EventService;
 use weft_api::v1::*;
 use weft_mad::printable;
-use weft_manager::Manager;
 use weft_manager::events::{self, EventKind, EventPage};
+use weft_manager::{EventLog, Manager};
 
-use super::error::no_master;
+use super::error::{failed, invalid, no_master};
+use super::selection::Selection;
 use super::service::{Replies, Reply, Service, reply};
 use super::{names, outcome, workers};
+
+/// Which events a caller wants.
+struct Wanted {
+    times: Range<SystemTime>,
+    ports: Selection,
+    kinds: BTreeSet<String>,
+    /// Up to this sequence number, only the events of this worker's own run.
+    own_until: u64,
+}
+
+impl Wanted {
+    fn new(service: &Service, request: &WatchEventsRequest, own_until: u64) -> Result<Self, Status> {
+        let time = |field, given: Option<prost_types::Timestamp>, default| {
+            given.map_or(Ok(default), SystemTime::try_from).map_err(|error| invalid(field, error))
+        };
+        let never = SystemTime::UNIX_EPOCH + Duration::from_secs(1 << 40);
+        let kinds = BTreeSet::from_iter(request.kinds.iter().map(|kind| kind.to_lowercase()));
+        if let Some(kind) = kinds.iter().find(|kind| !EventKind::NAMES.contains(&kind.as_str())) {
+            let known = EventKind::NAMES.join(", ");
+            return Err(invalid("kinds", format_args!("{kind:?} is no kind of event; use one of {known}")));
+        }
+        let subnet = service.subnet();
+        Ok(Self {
+            times: time("start_time", request.start_time, SystemTime::UNIX_EPOCH)?
+                ..time("end_time", request.end_time, never)?,
+            ports: Selection::ever(&subnet, &service.expected(&subnet), &request.port).map_err(failed)?,
+            kinds,
+            own_until,
+        })
+    }
+
+    fn admits(&self, event: &events::Event, log: &EventLog) -> bool {
+        self.times.contains(&event.time)
+            && (self.kinds.is_empty() || self.kinds.contains(event.kind.name()))
+            && (self.ports == Selection::All
+                || event.kind.ports().into_iter().any(|port| self.ports.contains(port)))
+            && (event.sequence > self.own_until || *event.origin == *log.id())
+    }
+}
 
 #[tonic::async_trait]
 impl EventService for Service {
     type WatchEventsStream = Replies<WatchEventsResponse>;
 
     async fn watch_events(&self, request: Request<WatchEventsRequest>) -> Reply<Self::WatchEventsStream> {
-        let (request, latest) = (request.into_inner(), self.manager.events().latest());
+        let (request, log) = (request.into_inner(), self.manager.events());
+        let latest = log.latest();
         let is_this_log =
-            [self.log_id.as_str(), ""].contains(&request.log_id.as_str()) && request.after_sequence <= latest;
-        let start = if is_this_log { request.after_sequence } else { 0 };
-        let start =
-            if request.tail == 0 { start } else { start.max(latest.saturating_sub(request.tail.into())) };
-        let end = if request.follow { u64::MAX } else { latest };
+            [log.id(), ""].contains(&request.log_id.as_str()) && request.after_sequence <= latest;
+        // Whoever followed another master has had the history.
+        let own_until = if is_this_log || request.start_time.is_some() { 0 } else { latest };
+        let wanted = Arc::new(Wanted::new(self, &request, own_until)?);
+        let mut start = if is_this_log { request.after_sequence } else { 0 };
+        if request.tail > 0 || request.start_time.is_some() && start == 0 {
+            let past =
+                log.all().into_iter().filter(|event| event.sequence <= latest && wanted.admits(event, log));
+            let first =
+                past.rev().take(if request.tail == 0 { usize::MAX } else { request.tail as usize }).last();
+            start = start.max(first.map_or(latest, |first| first.sequence - 1));
+        }
+        let (end, counts_gaps_after) =
+            (if request.follow { u64::MAX } else { latest }, request.start_time.map_or(0, |_| latest));
         // A page is read only when the client has room for it, so nothing queues for a slow one.
-        let pages = futures::stream::try_unfold((self.clone(), start), move |(service, place)| async move {
-            if place >= end {
-                return Ok(None);
+        let pages = futures::stream::try_unfold((self.manager.clone(), start), move |(manager, place)| {
+            let wanted = wanted.clone();
+            async move {
+                if place >= end {
+                    return Ok(None);
+                }
+                let (page, log) = (next_page(&manager, place).await?, manager.events());
+                let events =
+                    page.events.iter().filter(|event| wanted.admits(event, log)).map(|event| show(event));
+                let missed = if place < counts_gaps_after { 0 } else { page.missed };
+                let response =
+                    WatchEventsResponse { log_id: log.id().to_owned(), missed, events: events.collect() };
+                Ok(Some((response, (manager, page.end))))
             }
-            let page = next_page(&service.manager, place).await?;
-            let place = page.events.last().map_or(place, |event| event.sequence);
-            let events = page.events.iter().map(|event| show(event)).collect();
-            let response =
-                WatchEventsResponse { log_id: service.log_id.clone(), missed: page.missed, events };
-            Ok(Some((response, (service, place))))
         });
         reply(pages.boxed())
     }
@@ -80,7 +139,9 @@ fn show(event: &events::Event) -> Event {
             let role = weft_manager::Role::named(role).map(workers::role).unwrap_or_default();
             Detail::Mastership(MastershipEvent { role: role.into() })
         }
-        EventKind::Change { caller } => Detail::Change(ChangeEvent { caller: printable(caller) }),
+        EventKind::Change { caller, ports } => Detail::Change(asked_for(caller, ports)),
+        EventKind::Refusal { caller, ports } => Detail::Refusal(asked_for(caller, ports)),
+        EventKind::Denial { address } => Detail::Denial(DenialEvent { address: address.to_string() }),
         &EventKind::Problem { kind, ref port, resolved } => Detail::Problem(ProblemEvent {
             kind: outcome::problem_kind(kind).into(),
             port: name(port),
@@ -93,5 +154,11 @@ fn show(event: &events::Event) -> Event {
         time: Some(event.time.into()),
         message: event.message.clone(),
         detail: Some(detail),
+        origin: printable(&event.origin),
+        number: event.number,
     }
+}
+
+fn asked_for(caller: &str, ports: &[weft_fabric::PortKey]) -> ChangeEvent {
+    ChangeEvent { caller: printable(caller), ports: ports.iter().copied().map(names::of_port).collect() }
 }

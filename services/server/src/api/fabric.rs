@@ -12,12 +12,14 @@ use weft_mad::PortNumber;
 use weft_manager::{ChangeOptions, OperationError, Subject};
 
 use super::error::{failed, invalid};
+use super::filter::Filter;
 use super::page::Page;
+use super::selection::Selection;
 use super::service::{PIECE_BYTES, Replies, Reply, Service, asked, reply};
 use super::settings::{self, Update};
 use super::{names, outcome, show};
 
-fn order(key: PortKey) -> u128 {
+pub(super) fn order(key: PortKey) -> u128 {
     u128::from(key.node.0) << 8 | u128::from(key.number.0)
 }
 
@@ -46,8 +48,9 @@ fn whole_switch(subnet: &Subnet, key: PortKey) -> tonic::Status {
 impl FabricService for Service {
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<ListNodesResponse> {
         let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
-        let wanted =
-            subnet.fabric().nodes().filter(|(_, node)| [0, show::kind(node).into()].contains(&request.kind));
+        let selection = Selection::of(&subnet, &request.parent).map_err(failed)?;
+        let nodes = subnet.fabric().nodes().filter(|(_, node)| selection.touches(node.guid()));
+        let wanted = nodes.filter(|(_, node)| [0, show::kind(node).into()].contains(&request.kind));
         let (nodes, next_page_token) = Page::new(request.page_size, &request.page_token)?
             .fill(wanted.map(|(id, node)| (node.guid().0.into(), id)), |id| show::node(&subnet, id));
         reply(ListNodesResponse { nodes, next_page_token })
@@ -62,20 +65,20 @@ impl FabricService for Service {
     async fn list_ports(&self, request: Request<ListPortsRequest>) -> Reply<ListPortsResponse> {
         let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
         let fabric = subnet.fabric();
-        let parent = match request.parent.as_str() {
-            "" | "nodes/-" => None,
-            name => Some(fabric.node(names::node(&subnet, name).map_err(failed)?).guid()),
-        };
+        let selection = Selection::of(&subnet, &request.parent).map_err(failed)?;
+        let filter = Filter::new(&subnet, request.filter, &self.manager.problems().open)?;
         let keys: Box<dyn Iterator<Item = PortKey>> = match request.with_settings_only {
             true => Box::new(subnet.policy.ports.keys().copied()),
             false => Box::new(fabric.ports().map(|(id, _)| fabric.key(id))),
         };
         let kind = |key: &PortKey| fabric.find(key.node).map(|id| show::kind(fabric.node(id)).into());
         let wanted = keys
-            .filter(|key| parent.is_none_or(|parent| parent == key.node))
+            .filter(|&key| selection.touches(key.node) && filter.admits_port(key))
             .filter(|key| request.node_kind == 0 || kind(key) == Some(request.node_kind));
-        let (ports, next_page_token) = Page::new(request.page_size, &request.page_token)?
-            .fill(wanted.map(|key| (order(key), key)), |key| show::port(&subnet, key));
+        let (ports, next_page_token) = Page::new(request.page_size, &request.page_token)?.fill(
+            wanted.map(|key| (order(key), key)),
+            |key| Port { problem: filter.problem(key).into(), ..show::port(&subnet, key) },
+        );
         reply(ListPortsResponse { ports, next_page_token })
     }
 
@@ -133,9 +136,18 @@ impl FabricService for Service {
 
     async fn list_links(&self, request: Request<ListLinksRequest>) -> Reply<ListLinksResponse> {
         let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
-        let cables = subnet.fabric().links().map(|ends| (order(subnet.fabric().key(ends.0)), ends));
-        let (links, next_page_token) = Page::new(request.page_size, &request.page_token)?
-            .fill(cables, |(one, other)| show::link(&subnet, one, other));
+        let (fabric, selection) = (subnet.fabric(), Selection::of(&subnet, &request.parent).map_err(failed)?);
+        let filter = Filter::new(&subnet, request.filter, &self.manager.problems().open)?;
+        let cables = fabric
+            .links()
+            .filter(|&(one, other)| [one, other].into_iter().any(|end| selection.contains(fabric.key(end))))
+            .filter(|&(one, _)| filter.admits_link(fabric.key(one)))
+            .map(|ends| (order(fabric.key(ends.0)), ends));
+        let (links, next_page_token) =
+            Page::new(request.page_size, &request.page_token)?.fill(cables, |(one, other)| Link {
+                problem: filter.problem(fabric.key(one)).into(),
+                ..show::link(&subnet, one, other)
+            });
         reply(ListLinksResponse { links, next_page_token })
     }
 

@@ -1,10 +1,15 @@
 //! The public API: the services of `weft.v1` over a manager, with health and reflection.
 
+mod cabling;
 mod copies;
+mod counters;
+mod denials;
 pub(crate) mod error;
 mod events;
 mod fabric;
+mod filter;
 mod forward;
+mod hosts;
 mod lids;
 mod limits;
 mod mask;
@@ -14,14 +19,13 @@ pub(crate) mod outcome;
 mod page;
 mod partitions;
 mod policy;
+mod selection;
 mod service;
 mod settings;
 mod show;
 mod simulator;
 mod subnet;
 mod workers;
-
-use std::time::SystemTime;
 
 use axum::middleware::from_fn_with_state;
 use tokio_util::sync::CancellationToken;
@@ -33,12 +37,14 @@ use weft_manager::{Manager, Role};
 
 use self::forward::Forwarder;
 use self::limits::Limits;
+pub use self::partitions::member_selector;
 use self::service::Service;
 pub use self::simulator::simulator_service;
 use crate::{Credentials, Listener, SecurityError, ufm};
 
-/// For a policy. Other requests keep gRPC's usual 4 MiB.
+/// For a policy and a cabling plan. Other requests keep gRPC's usual 4 MiB.
 const LARGEST_POLICY_BYTES: usize = 16 << 20;
+const LARGEST_PLAN_BYTES: usize = 64 << 20;
 
 /// Everything that a worker serves.
 pub struct Api {
@@ -72,6 +78,9 @@ impl Api {
 
     async fn run(self, stop: CancellationToken) -> Result<(), SecurityError> {
         let Self { manager, credentials, listener, ufm, others } = self;
+        let witness = denials::witness(manager.clone());
+        let (listener, ufm) =
+            (listener.with_witness(witness.clone()), ufm.map(|ufm| ufm.with_witness(witness)));
         let services = services(manager.clone(), credentials);
         let (reporter, health) = tonic_health::server::health_reporter();
         let reflection = || {
@@ -98,12 +107,14 @@ impl Api {
 }
 
 fn services(manager: Manager, credentials: Credentials) -> axum::Router {
-    let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let log_id = format!("{}-{:x}", manager.status().name, started.as_micros());
     let forwarder = Forwarder::new(manager.clone(), credentials);
-    let service = Service::new(manager, log_id);
+    let service = Service::new(manager);
     let subnet = v1::subnet_service_server::SubnetServiceServer::new(service.clone());
+    let cabling = v1::cabling_service_server::CablingServiceServer::new(service.clone());
     Routes::new(subnet.max_decoding_message_size(LARGEST_POLICY_BYTES))
+        .add_service(cabling.max_decoding_message_size(LARGEST_PLAN_BYTES))
+        .add_service(v1::counter_service_server::CounterServiceServer::new(service.clone()))
+        .add_service(v1::host_service_server::HostServiceServer::new(service.clone()))
         .add_service(v1::event_service_server::EventServiceServer::new(service.clone()))
         .add_service(v1::fabric_service_server::FabricServiceServer::new(service.clone()))
         .add_service(v1::lid_service_server::LidServiceServer::new(service.clone()))

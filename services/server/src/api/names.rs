@@ -61,7 +61,7 @@ fn by_name(subnet: &Subnet, text: &str) -> Vec<Match> {
     if whole.is_empty() { first_words } else { whole }
 }
 
-fn matches(subnet: &Subnet, text: &str) -> Vec<Match> {
+pub fn matches(subnet: &Subnet, text: &str) -> Vec<Match> {
     if let Some(key) = key(text) {
         let by_port_guid = || subnet.port_by_guid(PortGuid(key.node.0)).map(|port| port.node);
         let node = subnet.fabric().find(key.node).or_else(by_port_guid);
@@ -80,7 +80,7 @@ fn matches(subnet: &Subnet, text: &str) -> Vec<Match> {
     }
 }
 
-fn only_match(subnet: &Subnet, text: &str) -> Result<Match, OperationError> {
+pub fn only_match(subnet: &Subnet, text: &str) -> Result<Match, OperationError> {
     let text = text.trim();
     if text.is_empty() {
         return Err(OperationError::Invalid(

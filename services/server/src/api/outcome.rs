@@ -3,7 +3,7 @@
 use weft_api::v1;
 use weft_mad::printable;
 use weft_manager::Outcome;
-use weft_manager::report::{Preview, Problem, ProblemKind, Progress, Sweep};
+use weft_manager::report::{Preview, Problem, ProblemKind, Progress, Sweep, Uplinks};
 
 use super::names;
 
@@ -29,6 +29,7 @@ pub fn plan(plan: &Preview) -> v1::Plan {
         mft_blocks: plan.multicast_blocks as u32,
         links_reset: plan.links_reset as u32,
         cut_off: plan.cut_off.clone(),
+        uplinks: plan.uplinks.iter().map(uplinks).collect(),
         steps: steps
             .map(|step| v1::Step {
                 port: names::of_port(step.port),
@@ -37,6 +38,11 @@ pub fn plan(plan: &Preview) -> v1::Plan {
             .collect(),
         problems: plan.problems.iter().map(problem).collect(),
     }
+}
+
+fn uplinks(leaf: &Uplinks) -> v1::Uplinks {
+    let (node, display_name) = (names::of_node(leaf.switch.node), leaf.name.clone());
+    v1::Uplinks { node, display_name, left: leaf.left as u32, total: leaf.total as u32 }
 }
 
 pub fn sweep(sweep: &Sweep) -> v1::Sweep {
@@ -87,6 +93,12 @@ pub fn problem_kind(kind: ProblemKind) -> v1::ProblemKind {
         ProblemKind::Configuration => v1::ProblemKind::Configuration,
         ProblemKind::StandbyGone => v1::ProblemKind::StandbyGone,
         ProblemKind::OtherManager => v1::ProblemKind::OtherManager,
+        ProblemKind::MissingHost => v1::ProblemKind::MissingHost,
+        ProblemKind::Miscabled => v1::ProblemKind::Miscabled,
+        ProblemKind::Unplanned => v1::ProblemKind::Unplanned,
+        ProblemKind::FailingLink => v1::ProblemKind::FailingLink,
+        ProblemKind::CongestedLink => v1::ProblemKind::CongestedLink,
+        ProblemKind::UnreadCounters => v1::ProblemKind::UnreadCounters,
         ProblemKind::Worker => v1::ProblemKind::Worker,
     }
 }

@@ -28,8 +28,6 @@ const PACE_DURING_SWEEPS: Duration = Duration::from_millis(25);
 #[derive(Clone)]
 pub struct Service {
     pub manager: Manager,
-    /// Tells this process's event log from any other.
-    pub log_id: String,
     turns: Arc<Mutex<()>>,
     pub exports: Arc<Mutex<Exports>>,
     /// Apart from the exports, so that no reader holds up a backup.
@@ -39,8 +37,8 @@ pub struct Service {
 type Exports = Copies<(Weak<Subnet>, v1::TopologyFormat), v1::ExportTopologyResponse>;
 
 impl Service {
-    pub fn new(manager: Manager, log_id: String) -> Self {
-        Self { manager, log_id, turns: Arc::default(), exports: Arc::default(), backups: Arc::default() }
+    pub fn new(manager: Manager) -> Self {
+        Self { manager, turns: Arc::default(), exports: Arc::default(), backups: Arc::default() }
     }
 
     /// For a read whose cost grows with the fabric. Such reads queue here and not in the runtime, where probes and

@@ -92,16 +92,17 @@ pub fn link(subnet: &Subnet, one: PortId, other: PortId) -> v1::Link {
         width,
         speed,
         rate_mbps,
+        ..v1::Link::default()
     }
 }
 
 /// The API's numbers for states are those of the specification.
-fn state(state: Option<PortState>) -> v1::PortState {
+pub fn state(state: Option<PortState>) -> v1::PortState {
     state.and_then(|state| i32::from(state.0).try_into().ok()).unwrap_or_default()
 }
 
 /// Width, speed and rate. A port without a link keeps those of its last one, which would mislead.
-fn signalling(subnet: &Subnet, id: PortId) -> (u32, String, u32) {
+pub fn signalling(subnet: &Subnet, id: PortId) -> (u32, String, u32) {
     let fabric = subnet.fabric();
     match fabric.port(id).info.filter(PortInfo::has_link) {
         Some(info) if id.number != PortNumber::MANAGEMENT => (

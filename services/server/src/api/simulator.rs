@@ -66,6 +66,12 @@ impl SimulatorService for Controls {
         reply(PullCableResponse { summary: logged(&change.caller, format!("pulled {cables}")) })
     }
 
+    async fn degrade_cable(&self, request: Request<DegradeCableRequest>) -> Reply<DegradeCableResponse> {
+        let (request, change) = asked(request);
+        let cables = self.each_cable(&request.port, Simulator::degrade)?;
+        reply(DegradeCableResponse { summary: logged(&change.caller, format!("degraded {cables}")) })
+    }
+
     async fn restore_cable(&self, request: Request<RestoreCableRequest>) -> Reply<RestoreCableResponse> {
         let (request, change) = asked(request);
         let cables = self.each_cable(&request.port, Simulator::restore)?;

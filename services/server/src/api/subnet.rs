@@ -109,6 +109,13 @@ impl SubnetService for Service {
         reply(ResumeResponse { change: Some(outcome::change(summary, outcome)) })
     }
 
+    async fn get_settings(&self, _: Request<GetSettingsRequest>) -> Reply<GetSettingsResponse> {
+        let settings = self.subnet().policy.settings().into_iter();
+        reply(GetSettingsResponse {
+            settings: settings.map(|(name, value)| Setting { name: name.into(), value }).collect(),
+        })
+    }
+
     async fn reveal_policy(&self, request: Request<RevealPolicyRequest>) -> Reply<RevealPolicyResponse> {
         let (request, change) = asked(request);
         tracing::info!(caller = change.caller, "revealed the policy and its keys");

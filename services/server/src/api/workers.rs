@@ -4,8 +4,8 @@ use tonic::{Code, Request, Status};
 use weft_api::v1::worker_service_server::WorkerService;
 use weft_api::v1::*;
 use weft_mad::printable;
-use weft_manager::Successor;
 use weft_manager::events::EventKind;
+use weft_manager::{ChangeOptions, Successor};
 use weft_store::Stored;
 
 use super::error::{failed, status};
@@ -136,8 +136,13 @@ impl WorkerService for Service {
         };
         // Beforehand, since the event stream of this worker ends with its term.
         let message = format!("{} asks for a failover {whither}", change.caller);
-        self.manager.events().record(EventKind::Change { caller: change.caller }, message);
-        let handover = self.manager.failover(successor).await.map_err(failed)?;
+        self.manager
+            .events()
+            .record(EventKind::Change { caller: change.caller.clone(), ports: Vec::new() }, message);
+        let change = ChangeOptions { summary: format!("a failover {whither}"), ..change };
+        let handover = self.manager.failover(successor).await;
+        let handover =
+            handover.inspect_err(|error| self.manager.note_refusal(&change, error)).map_err(failed)?;
         reply(FailoverResponse { former_master: handover.from, master: Some(leader(handover.to)) })
     }
 

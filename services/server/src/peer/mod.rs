@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status};
 use weft_api::Connection;
+use weft_manager::events::Marks;
 use weft_manager::{Feed, Manager, PeerError, Peers, Position, Role, Vitals};
 use weft_port::Epoch;
 
@@ -36,6 +37,17 @@ pub struct Service {
 #[async_trait]
 impl PeerService for Service {
     type FollowStream = BoxStream<'static, Result<proto::FollowResponse, Status>>;
+
+    type RecountStream = BoxStream<'static, Result<proto::RecountResponse, Status>>;
+
+    async fn recount(
+        &self,
+        request: Request<proto::RecountRequest>,
+    ) -> Result<Response<Self::RecountStream>, Status> {
+        let marks = request.into_inner().marks.into_iter().map(|(origin, number)| (origin.into(), number));
+        let frames = self.manager.recount(marks.collect()).map_ok(|frame| proto::RecountResponse { frame });
+        Ok(Response::new(frames.map_err(|error| Status::internal(error.0)).boxed()))
+    }
 
     async fn probe(&self, _: Request<proto::ProbeRequest>) -> Result<Response<proto::ProbeResponse>, Status> {
         let Vitals { role, serving, position } = self.manager.vitals();
@@ -98,6 +110,13 @@ impl Peers for RemotePeers {
     async fn follow(&self, address: &str, format: u32) -> Result<Feed, PeerError> {
         let frames =
             self.client(address).await?.follow(proto::FollowRequest { format }).await.map_err(failed)?;
+        Ok(frames.into_inner().map_ok(|response| response.frame).map_err(failed).boxed())
+    }
+
+    async fn recount(&self, address: &str, marks: Marks) -> Result<Feed, PeerError> {
+        let marks = marks.into_iter().map(|(origin, number)| (origin.to_string(), number)).collect();
+        let frames =
+            self.client(address).await?.recount(proto::RecountRequest { marks }).await.map_err(failed)?;
         Ok(frames.into_inner().map_ok(|response| response.frame).map_err(failed).boxed())
     }
 }

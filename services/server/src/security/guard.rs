@@ -1,5 +1,6 @@
 //! What every call passes first: it finds the caller, checks the role, and traces the call.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::Request;
@@ -24,6 +25,9 @@ use super::{Caller, Role};
 /// The role that a request needs; `None` admits anyone.
 pub type Rule = fn(&Method, &str) -> Option<Role>;
 
+/// Is told of each caller who is unknown or lacks the role: the address, the path that was called, and the cause.
+pub type Witness = Arc<dyn Fn(IpAddr, &str, &str) + Send + Sync>;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Protocol {
     Grpc,
@@ -36,10 +40,14 @@ pub struct Guard {
     rule: Rule,
     router: Router,
     calls: Counter<u64>,
+    witness: Option<Witness>,
 }
 
 /// The calls of `weft.v1` that change nothing and show no secret.
 const READS: &[&str] = &[
+    "CablingService/ExportCabling",
+    "CablingService/ListDifferences",
+    "CounterService/ListPortCounters",
     "EventService/WatchEvents",
     "FabricService/ExportTopology",
     "FabricService/GetNode",
@@ -48,6 +56,8 @@ const READS: &[&str] = &[
     "FabricService/ListNodes",
     "FabricService/ListPorts",
     "FabricService/TraceRoute",
+    "HostService/GetCrossingHosts",
+    "HostService/ListHosts",
     "LidService/ExportLids",
     "LidService/ListLidAssignments",
     "MulticastService/ListMulticastGroups",
@@ -55,6 +65,7 @@ const READS: &[&str] = &[
     "PartitionService/GetPartition",
     "PartitionService/ListPartitions",
     "SubnetService/GetHealth",
+    "SubnetService/GetSettings",
     "WorkerService/GetStatus",
     "WorkerService/ListWorkers",
 ];
@@ -72,12 +83,18 @@ pub fn grpc_rule(_: &Method, path: &str) -> Option<Role> {
 }
 
 impl Guard {
-    pub fn new(callers: Callers, browsers: BrowserCheck, rule: Rule, router: Router) -> Self {
+    pub fn new(
+        callers: Callers,
+        browsers: BrowserCheck,
+        rule: Rule,
+        router: Router,
+        witness: Option<Witness>,
+    ) -> Self {
         let calls = opentelemetry::global::meter("weft")
             .u64_counter("weft.api.calls")
             .with_description("Calls that were answered, by protocol and status")
             .build();
-        Self { callers, browsers, rule, router: router.with_state(()), calls }
+        Self { callers, browsers, rule, router: router.with_state(()), calls, witness }
     }
 
     pub fn protocol(&self) -> Protocol {
@@ -113,7 +130,11 @@ impl Guard {
 
     async fn admit(&self, claim: Claim, place: &Place, mut request: Request) -> Result<Response, Status> {
         self.browsers.check(&request)?;
-        let mut caller = self.callers.admit(&claim)?;
+        let mut caller = self.callers.admit(&claim).inspect_err(|refusal| {
+            self.witness
+                .iter()
+                .for_each(|tell| tell(claim.peer.address.ip(), request.uri().path(), refusal.message()));
+        })?;
         if let Some(origin) = request.headers().get(Caller::FORWARDED).and_then(|name| name.to_str().ok()) {
             // The forwarder's own name stays in the record, so that no admin can pass for another. It calls as an
             // admin, but the reads that it passes on may be anyone's.

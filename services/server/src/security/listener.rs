@@ -15,7 +15,7 @@ use super::access::Access;
 use super::browser::BrowserCheck;
 use super::callers::Callers;
 use super::connection::Connection;
-use super::guard::{Guard, Protocol, Rule, grpc_rule};
+use super::guard::{Guard, Protocol, Rule, Witness, grpc_rule};
 use super::local::User;
 use super::rotating::{self, Rotating};
 use super::seats::{Seats, connection_limit};
@@ -32,6 +32,7 @@ pub struct Listener {
     tls: Option<Rotating<ServerTls>>,
     callers: Callers,
     host_names: Vec<String>,
+    witness: Option<Witness>,
 }
 
 impl Listener {
@@ -57,7 +58,18 @@ impl Listener {
         let mut host_names = security.allowed_host.clone();
         host_names
             .extend(std::fs::read_to_string("/proc/sys/kernel/hostname").map(|name| name.trim().to_owned()));
-        Ok(Self { address: socket.local_addr().map_err(failed)?, socket, tls, callers, host_names })
+        Ok(Self {
+            address: socket.local_addr().map_err(failed)?,
+            socket,
+            tls,
+            callers,
+            host_names,
+            witness: None,
+        })
+    }
+
+    pub(crate) fn with_witness(self, witness: Witness) -> Self {
+        Self { witness: Some(witness), ..self }
     }
 
     pub fn local_addr(&self) -> SocketAddr {
@@ -90,7 +102,7 @@ impl Listener {
         rule: Rule,
         stop: CancellationToken,
     ) -> Result<(), SecurityError> {
-        let Self { socket, address, tls, callers, host_names } = self;
+        let Self { socket, address, tls, callers, host_names, witness } = self;
         let mut socket =
             TcpListener::from_std(socket).map_err(|cause| SecurityError::Bind { address, cause })?;
         // Under a page's own name, a browser accepts no certificate of ours and sends no password for us. Between
@@ -99,7 +111,7 @@ impl Listener {
             || matches!((&callers, protocol), (Callers::Listed(_), _) | (Callers::Anyone, Protocol::Grpc));
         let scheme = if tls.is_some() { "https" } else { "http" };
         let browsers = BrowserCheck { protocol, scheme, hosts: (!takes_any_host).then_some(host_names) };
-        let guard = Arc::new(Guard::new(callers, browsers, rule, router));
+        let guard = Arc::new(Guard::new(callers, browsers, rule, router, witness));
 
         let (seats, mut open) = (Seats::default(), JoinSet::new());
         let accepting = async {

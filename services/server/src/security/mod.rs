@@ -21,7 +21,7 @@ use weft_fabric::text::FileError;
 pub use self::access::{Caller, Role};
 pub(crate) use self::connection::STREAMS_PER_CONNECTION;
 pub use self::credentials::{Credentials, connect};
-pub(crate) use self::guard::grpc_rule;
+pub(crate) use self::guard::{Witness, grpc_rule};
 pub use self::listener::Listener;
 
 /// The most that a certificate, key, token or access file may hold.

@@ -2,6 +2,7 @@
 
 pub(crate) mod lids;
 pub(crate) mod policy;
+pub(crate) mod seen;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;

@@ -6,7 +6,6 @@ use anyhow::Context;
 use futures::TryFutureExt;
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
-use weft_fabric::topology;
 use weft_port::{Agent, Clock, umad};
 use weft_server::{Listener, Security};
 use weft_sim::Simulator;
@@ -60,7 +59,7 @@ impl Args {
     /// The port is taken last, so that a mistake in any flag leaves the fabric untouched.
     async fn run(self) -> anyhow::Result<()> {
         let stop_asked = stop_signal()?;
-        let fabric = self.simulate.as_deref().map(topology::load).transpose()?;
+        let fabric = self.simulate.as_deref().map(crate::client::load_topology).transpose()?;
         let host =
             std::fs::read_to_string("/proc/sys/kernel/hostname").context("cannot read the host name")?;
         let telemetry = self.telemetry.start("weft-agent", host.trim(), &self.security).await?;

@@ -22,7 +22,7 @@ pub struct Care {
     /// Show what would be written, and change nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Go ahead even if hosts would be cut off or renumbered
+    /// Go ahead even if hosts would be cut off or renumbered, or left with few uplinks
     #[arg(long)]
     pub force: bool,
 }
@@ -54,7 +54,16 @@ pub fn describe_change(change: &v1::Change, dry_run: bool) -> String {
     let sweep = change.sweep.as_ref().filter(|sweep| sweep.smps > 0);
     let cost = sweep.map(|sweep| format!(" ({})", output::sweep(sweep))).unwrap_or_default();
     let lines = [format!("{verdict}: {summary}{cost}")].into_iter().chain(some("Cut off:", &plan.cut_off));
-    lines.collect::<Vec<_>>().join("\n")
+    lines.chain(uplinks(&plan)).collect::<Vec<_>>().join("\n")
+}
+
+/// Of the leaf that is left with the smallest share.
+fn uplinks(plan: &v1::Plan) -> Option<String> {
+    let (v1::Uplinks { display_name, left, total, .. }, others) = plan.uplinks.split_first()?;
+    let others =
+        output::when(!others.is_empty(), &format!("; no less at the {} others that lose some", others.len()));
+    let share = 100 * left / total.max(&1);
+    Some(format!("Uplinks left: {left} of {total} ({share}%) at {}{others}", printable(display_name)))
 }
 
 pub fn describe_plan(plan: &v1::Plan) -> String {
@@ -74,6 +83,7 @@ pub fn describe_plan(plan: &v1::Plan) -> String {
         .into_iter()
         .chain(some(" ", plan.steps.iter().map(|step| &step.description)))
         .chain(some("Would cut off:", &plan.cut_off))
+        .chain(uplinks(plan))
         .chain(some("Problem:", plan.problems.iter().map(|problem| &problem.message)));
     lines.collect::<Vec<_>>().join("\n")
 }

@@ -12,7 +12,7 @@ pub enum Command {
     /// List switches, adapters and routers
     #[command(after_help = "Examples:\n  weft nodes --kind switch\n  weft nodes leaf-3 --json")]
     Nodes {
-        /// Only this node: a GUID, LID or description
+        /// Only this node: a GUID, LID or description; or the adapters of this host
         node: Option<String>,
         /// Only nodes of this kind
         #[arg(long, conflicts_with = "node")]
@@ -21,7 +21,7 @@ pub enum Command {
     /// List ports, with their states, links and settings
     #[command(after_help = "Examples:\n  weft ports leaf-3\n  weft ports --configured")]
     Ports {
-        /// Only the ports of this node: a GUID, LID or description
+        /// Only the ports of this node or host: a GUID, LID or name
         node: Option<String>,
         /// Only the ports of nodes of this kind
         #[arg(long)]
@@ -29,9 +29,17 @@ pub enum Command {
         /// Only ports that are drained, or have other settings
         #[arg(long)]
         configured: bool,
+        #[command(flatten)]
+        filter: Filter,
     },
     /// List cables
-    Links,
+    #[command(after_help = "Examples:\n  weft links --problem\n  weft links leaf-3 --speed EDR")]
+    Links {
+        /// Only the cables of this port, node or host
+        node: Option<String>,
+        #[command(flatten)]
+        filter: Filter,
+    },
     /// Print the topology for other tools
     #[command(
         after_help = "Examples:\n  weft topology > fabric.topo\n  weft topology --format slurm > topology.conf\n  weft topology --format graphviz | dot -Tsvg > fabric.svg"
@@ -57,6 +65,37 @@ pub enum Command {
     },
 }
 
+#[derive(clap::Args)]
+pub struct Filter {
+    /// Only those in this state
+    #[arg(long, ignore_case = true)]
+    state: Option<State>,
+    /// Only those at this speed, such as HDR
+    #[arg(long)]
+    speed: Option<String>,
+    /// Only those that `weft health` lists
+    #[arg(long)]
+    problem: bool,
+}
+
+impl From<Filter> for v1::LinkFilter {
+    fn from(Filter { state, speed, problem }: Filter) -> Self {
+        Self {
+            state: state.map_or(0, |state| state as i32),
+            speed: speed.unwrap_or_default(),
+            with_problem_only: problem,
+        }
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum State {
+    Down = v1::PortState::Down as isize,
+    Init = v1::PortState::Init as isize,
+    Armed = v1::PortState::Armed as isize,
+    Active = v1::PortState::Active as isize,
+}
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Kind {
     Adapter = v1::NodeKind::Adapter as isize,
@@ -77,28 +116,25 @@ impl Command {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
         let client = connect(global).await?;
         match self {
-            Self::Nodes { node: Some(name), .. } => {
-                let found = client.fabric().get_node(v1::GetNodeRequest { name }).await?.into_inner();
-                global.show(&Vec::from_iter(found.node), |found| nodes(found))
-            }
-            Self::Nodes { node: None, kind } => {
-                let request =
-                    v1::ListNodesRequest { kind: kind.map_or(0, |kind| kind as i32), ..Default::default() };
+            Self::Nodes { node, kind } => {
+                let (parent, kind) = (node.unwrap_or_default(), kind.map_or(0, |kind| kind as i32));
+                let request = v1::ListNodesRequest { parent, kind, ..Default::default() };
                 global.show(&all_pages!(client.fabric(), list_nodes(request).nodes), |found| nodes(found))
             }
-            Self::Ports { node, kind, configured } => {
+            Self::Ports { node, kind, configured, filter } => {
                 let request = v1::ListPortsRequest {
                     parent: node.unwrap_or_default(),
                     node_kind: kind.map_or(0, |kind| kind as i32),
                     with_settings_only: configured,
+                    filter: Some(filter.into()),
                     ..Default::default()
                 };
                 global.show(&all_pages!(client.fabric(), list_ports(request).ports), |found| ports(found))
             }
-            Self::Links => {
-                let found = all_pages!(client.fabric(), list_links(v1::ListLinksRequest::default()).links);
-                global
-                    .show(&found, |found| links(["Port", "Peer"], sorted(found, |link| reference(&link.one))))
+            Self::Links { node, filter } => {
+                let (parent, filter) = (node.unwrap_or_default(), Some(filter.into()));
+                let request = v1::ListLinksRequest { parent, filter, ..Default::default() };
+                global.show(&all_pages!(client.fabric(), list_links(request).links), |found| cables(found))
             }
             Self::Topology { format } => {
                 let format = match (format, global.json) {
@@ -120,7 +156,9 @@ impl Command {
                     .trace_route(v1::TraceRouteRequest { source, destination })
                     .await?
                     .into_inner();
-                global.show(&route, |route| links(["From", "To"], &route.hops))?;
+                global.show(&route, |route| {
+                    table(["From", "To", "State", "Link"], route.hops.iter().map(link))
+                })?;
                 ensure!(
                     route.failure.is_empty(),
                     "LID {} is not reached: {}",
@@ -162,18 +200,24 @@ fn ports(ports: &[v1::Port]) -> String {
             unless_zero(if port.state() > v1::PortState::Down { port.mtu_bytes } else { 0 }),
             reference(&port.peer),
             port::settings(port),
+            word(port.problem()),
         ]
     };
     let ports = sorted(ports, |port| port.node_display_name.clone());
-    table(["Port", "GUID", "LID", "State", "Link", "MTU", "Peer", "Settings"], ports.map(row))
+    table(["Port", "GUID", "LID", "State", "Link", "MTU", "Peer", "Settings", "Problem"], ports.map(row))
 }
 
-fn links<'a>([one, other]: [&str; 2], links: impl IntoIterator<Item = &'a v1::Link>) -> String {
-    let row = |link: &v1::Link| {
-        let signalling = signalling(link.width, &link.speed, link.rate_mbps);
-        [reference(&link.one), reference(&link.other), word(link.state()), signalling]
+fn link(link: &v1::Link) -> [String; 4] {
+    let signalling = signalling(link.width, &link.speed, link.rate_mbps);
+    [reference(&link.one), reference(&link.other), word(link.state()), signalling]
+}
+
+fn cables(links: &[v1::Link]) -> String {
+    let row = |cable: &v1::Link| {
+        let [one, other, state, signalling] = link(cable);
+        [one, other, state, signalling, word(cable.problem())]
     };
-    table([one, other, "State", "Link"], links.into_iter().map(row))
+    table(["Port", "Peer", "State", "Link", "Problem"], sorted(links, |link| reference(&link.one)).map(row))
 }
 
 fn groups(groups: &[v1::MulticastGroup]) -> String {

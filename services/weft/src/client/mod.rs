@@ -1,9 +1,13 @@
 //! The commands that call a worker's API.
 
+mod bundle;
 mod change;
+mod counters;
 mod events;
+mod expected;
 mod fabric;
 mod health;
+mod hosts;
 mod keys;
 mod lids;
 pub mod output;
@@ -16,6 +20,7 @@ mod subnet;
 use weft_api::{Client, ConnectError};
 use weft_server::SecurityError;
 
+pub use self::bundle::load_topology;
 pub use self::change::{describe_change, report_change, require_applied};
 use crate::Global;
 
@@ -25,6 +30,14 @@ pub enum Command {
     Status(status::Command),
     #[command(flatten)]
     Fabric(fabric::Command),
+    #[command(flatten)]
+    Hosts(hosts::Command),
+    /// Rank the ports by their errors, congestion and traffic, or show one port's counters
+    Counters(counters::Arguments),
+    #[command(flatten)]
+    Expected(expected::Command),
+    /// Write one file with what someone else needs to diagnose the fabric, and no key or token
+    SupportBundle(bundle::Arguments),
     /// Show what happened: traps, topology changes, sweeps, mastership and operators' changes
     Events(events::Arguments),
     /// Show the M_Key, SM_Key and SA_Key; only an admin may
@@ -39,7 +52,7 @@ pub enum Command {
     Partition(partition::Command),
     #[command(flatten)]
     Subnet(subnet::Command),
-    /// Pull cables and reboot nodes in a simulated fabric
+    /// Pull and degrade cables, and reboot nodes in a simulated fabric
     #[command(subcommand, after_help = simulator::EXAMPLES)]
     Sim(simulator::Command),
 }
@@ -49,6 +62,10 @@ impl Command {
         let outcome = match self {
             Self::Status(command) => command.run(global).await,
             Self::Fabric(command) => command.run(global).await,
+            Self::Hosts(command) => command.run(global).await,
+            Self::Counters(arguments) => arguments.run(global).await,
+            Self::Expected(command) => command.run(global).await,
+            Self::SupportBundle(arguments) => arguments.run(global).await,
             Self::Events(arguments) => arguments.run(global).await,
             Self::Keys(arguments) => arguments.run(global).await,
             Self::Lids(arguments) => arguments.run(global).await,

@@ -3,17 +3,20 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use comfy_table::Table;
 use comfy_table::presets::NOTHING;
+use comfy_table::{Attribute, Cell, Color, Table};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use weft_api::v1;
 use weft_mad::printable;
 
 /// Aligned columns without borders, so that `grep` and `sort` work on them.
-fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+fn columns<const N: usize>(rows: impl IntoIterator<Item = [Cell; N]>) -> String {
     let mut table = Table::new();
-    table.load_style(NOTHING).add_rows(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
+    table.load_style(NOTHING).add_rows(rows).style_text_only();
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        table.force_no_tty();
+    }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }
@@ -21,8 +24,28 @@ fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Strin
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let dashed = |row: [String; N]| row.map(|cell| if cell.is_empty() { "-".to_owned() } else { cell });
-    columns([header.map(str::to_uppercase)].into_iter().chain(rows.into_iter().map(dashed)))
+    let cell = |title: &str, text: &str| {
+        let cell = Cell::new(if text.is_empty() { "-".to_owned() } else { printable(text) });
+        colour(title, text).into_iter().fold(cell, Cell::fg)
+    };
+    let rows = rows.into_iter().map(|row| std::array::from_fn(|index| cell(header[index], &row[index])));
+    columns(
+        [header.map(|title| Cell::new(title.to_uppercase()).add_attribute(Attribute::Bold))]
+            .into_iter()
+            .chain(rows),
+    )
+}
+
+/// It shows only on a terminal, and says nothing that the word does not.
+fn colour(title: &str, text: &str) -> Option<Color> {
+    match (title, text) {
+        (_, "") | ("Kind", "adapter" | "switch" | "router" | "aggregation") => None,
+        ("State" | "Condition" | "Role", "active" | "sound" | "master" | "standby") => Some(Color::DarkGreen),
+        ("State" | "Condition", "disabled" | "failing" | "dropping") | ("Kind", _) => Some(Color::Red),
+        ("Problem", kinds) if !kinds.contains(';') => Some(Color::Red),
+        ("State" | "Condition" | "Role" | "Settings", _) => Some(Color::DarkYellow),
+        _ => None,
+    }
 }
 
 /// A label and a value on each line. Empty values are left out.
@@ -31,7 +54,7 @@ pub fn fields<'a>(lines: impl IntoIterator<Item = (&'a str, String)>) -> String 
         lines
             .into_iter()
             .filter(|(_, value)| !value.is_empty())
-            .map(|(label, value)| [label.to_owned(), value]),
+            .map(|(label, value)| [Cell::new(label), Cell::new(printable(&value))]),
     )
 }
 
@@ -134,6 +157,6 @@ mod tests {
     #[test]
     fn a_cell_stays_one_line_of_text() {
         let rows = [["a\nb\x1b[2J".to_owned(), String::new()]];
-        assert_eq!(table(["Name", "LID"], rows), "NAME     LID\na b [2J  -");
+        assert_eq!(table(["Name", "LID"], rows).lines().nth(1), Some("a b [2J  -"));
     }
 }

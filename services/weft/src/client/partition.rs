@@ -1,10 +1,10 @@
 //! `partition`.
 
 use clap::{Args, Subcommand};
-use weft_api::v1;
+use weft_api::{Client, v1};
 
 use super::output::{fields, gigabits, table, when, word};
-use super::{all_pages, connect, describe_change, report_change};
+use super::{all_pages, connect, describe_change, hosts, report_change};
 use crate::Global;
 
 pub const EXAMPLES: &str = "\
@@ -55,7 +55,7 @@ pub enum Command {
     Remove {
         #[command(flatten)]
         target: Target,
-        /// Port GUIDs, or all, adapters, switches, routers or manager
+        /// Port GUIDs, hosts, or all, adapters, switches, routers or manager
         #[arg(required = true, value_delimiter = ',')]
         ports: Vec<String>,
     },
@@ -94,7 +94,7 @@ pub struct Settings {
 
 #[derive(Args)]
 pub struct Members {
-    /// Port GUIDs, which need not be on the fabric yet; or all, adapters, switches, routers or manager
+    /// Port GUIDs, which need not be on the fabric yet; hosts; or all, adapters, switches, routers or manager
     #[arg(value_delimiter = ',')]
     ports: Vec<String>,
     /// Limited members can talk only to full ones
@@ -113,10 +113,10 @@ enum Membership {
 }
 
 impl Members {
-    fn messages(self) -> Vec<v1::PartitionMember> {
+    async fn messages(self, client: &Client) -> anyhow::Result<Vec<v1::PartitionMember>> {
         let member =
             |port| v1::PartitionMember { port, membership: self.membership as i32, index0: self.index0 };
-        self.ports.into_iter().map(member).collect()
+        Ok(hosts::members(client, self.ports).await?.into_iter().map(member).collect())
     }
 }
 
@@ -150,7 +150,8 @@ impl Settings {
 
 impl Command {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
-        let mut service = connect(global).await?.partitions();
+        let client = connect(global).await?;
+        let mut service = client.partitions();
         let (change, Target { dry_run, wait, .. }) = match self {
             Self::List => {
                 let all =
@@ -162,8 +163,10 @@ impl Command {
                 return global.show(&found.partition.unwrap_or_default(), describe);
             }
             Self::Create { target, settings, members } => {
-                let partition =
-                    Some(v1::Partition { members: members.messages(), ..settings.message(&target.pkey) });
+                let partition = Some(v1::Partition {
+                    members: members.messages(&client).await?,
+                    ..settings.message(&target.pkey)
+                });
                 let request = v1::CreatePartitionRequest {
                     partition,
                     validate_only: target.dry_run,
@@ -195,14 +198,14 @@ impl Command {
                 (service.delete_partition(request).await?.into_inner().change, target)
             }
             Self::Add { target: target @ Target { dry_run: validate_only, wait, .. }, members } => {
-                let (name, members) = (target.pkey.clone(), members.messages());
+                let (name, members) = (target.pkey.clone(), members.messages(&client).await?);
                 let request = v1::AddMembersRequest { name, members, create_as: None, validate_only, wait };
                 (service.add_members(request).await?.into_inner().change, target)
             }
             Self::Remove { target: target @ Target { dry_run: validate_only, wait, .. }, ports } => {
                 let request = v1::RemoveMembersRequest {
                     name: target.pkey.clone(),
-                    ports,
+                    ports: hosts::members(&client, ports).await?,
                     allow_missing: false,
                     delete_if_empty: false,
                     validate_only,

@@ -11,6 +11,7 @@ Examples:
   weft sim pull leaf-0/19
   weft sim pull spine-1            Every cable of the switch
   weft sim restore spine-1
+  weft sim degrade leaf-2/19
   weft sim reboot host-7
   weft sim rename host-7 'gpu07 mlx5_0'";
 
@@ -21,7 +22,12 @@ pub enum Command {
         /// A GUID, a LID, a description, or NODE/NUMBER
         port: String,
     },
-    /// Put back what was pulled
+    /// Make a cable collect symbol errors, until it is restored
+    Degrade {
+        /// A GUID, a LID, a description, or NODE/NUMBER
+        port: String,
+    },
+    /// Put back what was pulled, or replace what was degraded
     Restore {
         /// A GUID, a LID, a description, or NODE/NUMBER
         port: String,
@@ -46,6 +52,10 @@ impl Command {
         let summary = match self {
             Self::Pull { port } => simulator
                 .pull_cable(v1::PullCableRequest { port })
+                .await
+                .map(|done| done.into_inner().summary),
+            Self::Degrade { port } => simulator
+                .degrade_cable(v1::DegradeCableRequest { port })
                 .await
                 .map(|done| done.into_inner().summary),
             Self::Restore { port } => simulator

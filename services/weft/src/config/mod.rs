@@ -2,6 +2,7 @@
 
 mod file;
 mod layers;
+mod monitor;
 mod policy;
 mod port;
 mod qos;
@@ -10,6 +11,7 @@ mod store;
 use std::path::PathBuf;
 
 pub use self::layers::{parse, reread};
+pub use self::monitor::MonitorArgs;
 pub use self::policy::{Configured, PolicyArgs};
 pub use self::port::PortArgs;
 pub use self::store::StoreArgs;

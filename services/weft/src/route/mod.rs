@@ -10,7 +10,7 @@ use anyhow::{Context, bail, ensure};
 use clap::value_parser;
 use weft_fabric::lids::{Claim, allocate};
 use weft_fabric::policy::{EngineName, RoutingPolicy};
-use weft_fabric::{Fabric, LidMap, NodeId, PortId, Subnet, opensm, topology};
+use weft_fabric::{Fabric, LidMap, NodeId, PortId, Subnet, opensm};
 use weft_mad::{Lid, Lmc};
 use weft_routing::{Input, Routing, RoutingError, analyse, repair, route, write_order};
 
@@ -65,7 +65,7 @@ impl Command {
 
 impl Arguments {
     fn report(&self) -> anyhow::Result<Report> {
-        let mut fabric = topology::load(&self.topology)?;
+        let mut fabric = crate::client::load_topology(&self.topology)?;
         // Wherever the dump was taken, the plan is for the largest connected part.
         fabric.local = None;
         let roots =

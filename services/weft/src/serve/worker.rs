@@ -15,7 +15,6 @@ use tonic::transport::Uri;
 use weft_api::{ConnectError, Connector};
 use weft_fabric::opensm::conf::MAX_OUTSTANDING;
 use weft_fabric::opensm::guid2lid;
-use weft_fabric::topology;
 use weft_manager::{Concern, Config, Manager, Parts, Role, Status};
 use weft_port::{PortSource, umad};
 use weft_server::agent::RemoteAgents;
@@ -25,7 +24,8 @@ use weft_sim::Simulator;
 use weft_store::{FileStore, MemoryStore, Store};
 
 use super::signals::{reload_at, stop_signal};
-use crate::config::{Configured, FileArgs, PolicyArgs, PortArgs, StoreArgs, duration_within};
+use crate::client::load_topology;
+use crate::config::{Configured, FileArgs, MonitorArgs, PolicyArgs, PortArgs, StoreArgs, duration_within};
 use crate::telemetry;
 
 #[derive(clap::Args)]
@@ -50,7 +50,7 @@ pub struct Serve {
     /// Reach the fabric through the first of these agents that answers
     #[arg(long, value_name = "URL[,URL]", value_delimiter = ',', value_parser = url, conflicts_with_all = LOCAL_PORT)]
     agent: Vec<String>,
-    /// Manage a simulated fabric: a topology file, or a shape such as tree-648
+    /// Manage a simulated fabric: a topology file, a support bundle, or a shape such as tree-648
     #[arg(long, value_name = "TOPOLOGY", conflicts_with = "agent", conflicts_with_all = LOCAL_PORT)]
     simulate: Option<String>,
     /// Take the LIDs in this guid2lid file of OpenSM's, if the store has none yet
@@ -83,6 +83,8 @@ pub struct Serve {
     port: PortArgs,
     #[command(flatten)]
     policy: PolicyArgs,
+    #[command(flatten)]
+    monitor: MonitorArgs,
     #[command(flatten)]
     security: Security,
     #[command(flatten)]
@@ -152,6 +154,7 @@ impl Serve {
         config.lids = self.guid2lid.as_deref().map(guid2lid::read).transpose()?.unwrap_or_default();
         config.lease = self.lease_ttl.unwrap_or(config.lease);
         config.accept_other_fabric = self.accept_other_fabric;
+        self.monitor.configure(&mut config, self.store.state_dir.as_deref());
         let Config { limits, timing, .. } = &mut config;
         limits.outstanding =
             self.max_outstanding.or(opensm.max_outstanding).map_or(limits.outstanding, usize::from);
@@ -204,7 +207,7 @@ impl Serve {
 }
 
 fn simulate(topology: &str) -> anyhow::Result<Simulator> {
-    Ok(Simulator::start(topology::load(topology)?, weft_sim::Options::default()))
+    Ok(Simulator::start(load_topology(topology)?, weft_sim::Options::default()))
 }
 
 /// A master is ready whatever troubles it, since it is the one to ask about them.

@@ -99,7 +99,7 @@ fn problems(manager: &Manager, kind: ProblemKind) -> u64 {
 /// The kinds are the API's, so each one that `weft health` can list has its series.
 fn all_problems(manager: &Manager, series: &dyn AsyncInstrument<u64>) {
     let problems = manager.problems();
-    for kind in (1..).map_while(|number| v1::ProblemKind::try_from(number).ok()) {
+    for kind in (1..256).filter_map(|number| v1::ProblemKind::try_from(number).ok()) {
         let count = problems.open.iter().filter(|problem| problem_kind(problem.kind) == kind).count();
         let name = kind.as_str_name().trim_start_matches("PROBLEM_KIND_").to_ascii_lowercase();
         series.observe(count as u64, &[KeyValue::new("kind", name)]);
@@ -123,8 +123,10 @@ async fn count_events(meter: Meter, manager: Manager) {
 
     let mut read = 0;
     loop {
-        for event in manager.events().wait_after(read).await.events {
-            read = event.sequence;
+        let page = manager.events().wait_after(read).await;
+        read = page.end;
+        // The log also holds the events of other workers, and of earlier runs.
+        for event in page.events.iter().filter(|event| *event.origin == *manager.events().id()) {
             match event.kind {
                 EventKind::Sweep { duration, writes, .. } => {
                     sweeps.add(1, &[]);

@@ -4,6 +4,7 @@ mod collector;
 mod endpoint;
 mod log;
 mod metrics;
+mod ports;
 mod repeats;
 
 use std::io::IsTerminal;
@@ -29,6 +30,7 @@ use weft_server::{Listener, Security};
 
 use self::log::Log;
 pub use self::log::{FlushOnPanic, finish};
+use self::ports::PortSeries;
 use self::repeats::Repeats;
 
 /// How long a collector may hold up the exit.
@@ -51,6 +53,9 @@ pub struct Args {
     /// Serve /metrics for Prometheus, and the probes /livez and /readyz, at this address
     #[arg(long, value_name = "ADDR")]
     metrics_listen: Option<SocketAddr>,
+    /// The ports whose counters have series of their own
+    #[arg(long, value_name = "WHICH", default_value = "troubled")]
+    port_metrics: PortSeries,
 }
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
@@ -68,6 +73,7 @@ fn filter(text: &str) -> Result<Targets, &'static str> {
 }
 
 pub struct Telemetry {
+    port_metrics: PortSeries,
     repeats: Repeats,
     traces: Option<SdkTracerProvider>,
     metrics: Option<SdkMeterProvider>,
@@ -88,7 +94,7 @@ impl Args {
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")))
             .with_attribute(KeyValue::new("service.instance.id", instance.to_owned()))
             .build();
-        let mut metrics = SdkMeterProvider::builder().with_resource(resource.clone());
+        let mut metrics = SdkMeterProvider::builder().with_resource(resource.clone()).with_view(ports::view);
         let mut warnings = Vec::new();
         let spans = self.exporter("TRACES", &mut warnings, |url| {
             SpanExporter::builder().with_tonic().with_endpoint(url).build()
@@ -122,7 +128,7 @@ impl Args {
         metrics.iter().for_each(|provider| metrics::observe_log(&provider.meter("weft"), log.clone()));
         // The listeners count their calls through it.
         metrics.iter().cloned().for_each(opentelemetry::global::set_meter_provider);
-        Ok(Telemetry { repeats, traces, metrics, endpoint })
+        Ok(Telemetry { port_metrics: self.port_metrics, repeats, traces, metrics, endpoint })
     }
 
     /// OpenTelemetry's variables may be set for a whole machine, so one that Weft cannot follow does not stop it.
@@ -172,6 +178,7 @@ impl Telemetry {
     pub fn observe(&self, manager: &Manager) {
         if let Some(provider) = &self.metrics {
             metrics::observe(&provider.meter("weft"), manager);
+            ports::observe(&provider.meter("weft"), manager, self.port_metrics);
         }
     }
 
@@ -181,7 +188,7 @@ impl Telemetry {
         readiness: impl Fn() -> Result<(), String> + Clone + Send + Sync + 'static,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
-        let Self { repeats, traces, metrics, endpoint } = self;
+        let Self { repeats, traces, metrics, endpoint, .. } = self;
         let serving = async {
             match endpoint {
                 Some((listener, registry)) => {

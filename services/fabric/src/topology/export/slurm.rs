@@ -2,10 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use weft_mad::NodeType;
-
 use super::Source;
-use crate::{Node, NodeId};
+use crate::{Node, NodeId, hosts};
 
 /// Slurm's `topology.conf` for the tree plugin. A switch with hosts is a leaf, and any other is the parent of
 /// its neighbours that are nearer to one. If no switch is then above every leaf, `fabric` is added above them all.
@@ -72,17 +70,9 @@ pub fn slurm<'a>(source: impl Into<Source<'a>>) -> String {
 
 /// The error says why the node has none.
 fn host_name(source: Source, node: &Node) -> Result<String, &'static str> {
-    if node.info.node_type() != NodeType::ADAPTER || node.is_aggregation_node() {
+    if !hosts::is_host_adapter(node) {
         return Err("it is no host");
     }
-    let name = source.name(node);
-    let word = name.split_whitespace().next().unwrap_or_default();
-    let is_plain = word.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter));
-    // An adapter has these until its host has booted and learnt its own name.
-    let is_unset =
-        name.contains("Mellanox Technologies") || ["", "localhost", "localhost.localdomain"].contains(&word);
-    if !is_plain || is_unset {
-        return Err("that starts with no host name; give it one in the node-name map");
-    }
-    Ok(word.to_owned())
+    let name = hosts::host_name(&source.name(node)).map(str::to_owned);
+    name.ok_or("that starts with no host name; give it one in the node-name map")
 }

@@ -28,7 +28,7 @@ pub fn addition(subnet: &Subnet, policy: &Policy, members: &[Member]) -> Result<
 }
 
 /// An absent port may be a member, but a present node's own GUID will never be a port's.
-fn no_node_guids(subnet: &Subnet, members: &[Member]) -> Result<(), OperationError> {
+pub fn no_node_guids(subnet: &Subnet, members: &[Member]) -> Result<(), OperationError> {
     let fabric = subnet.fabric();
     for guid in guids(members.iter().map(|member| member.selector)) {
         let node = fabric.find(NodeGuid(guid.0)).filter(|_| subnet.port_by_guid(guid).is_none());

@@ -14,6 +14,7 @@ use weft_fabric::policy::Selector;
 use weft_mad::PKey;
 use weft_manager::{ChangeOptions, OperationError, Subject};
 
+pub(super) use self::checks::no_node_guids;
 use self::layer::Setting;
 use super::error::failed;
 use super::mask;
@@ -22,6 +23,11 @@ use super::service::{Reply, Service, asked, reply};
 
 /// An event names this many members, and counts the rest.
 const NAMED_MEMBERS: usize = 16;
+
+/// What the name of a member stands for.
+pub fn member_selector(text: &str) -> Result<Selector, Status> {
+    messages::selector("ports", text)
+}
 
 fn get(policy: &Policy, key: PKey) -> Result<Partition, OperationError> {
     let partition = policy.partition(key).ok_or_else(|| layer::missing(key))?;

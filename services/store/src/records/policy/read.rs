@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use weft_fabric::cabling::Bundle;
 use weft_fabric::policy::{Member, Partition, Selector};
 use weft_fabric::{Policy, PortKey};
 use weft_mad::PortNumber;
 
 use super::{
-    API_PARTITIONS, FILE_PARTITIONS, Layout, NODE_NAMES, PINNED_LIDS, PORTS, SELECTED, SETTINGS, Slot, Terms,
+    API_PARTITIONS, CABLING, FILE_PARTITIONS, Layout, NODE_NAMES, PINNED_LIDS, PORTS, SELECTED, SETTINGS,
+    Slot, Terms,
 };
 use crate::records::decode;
 use crate::{Entry, Result, StoreError};
@@ -68,6 +70,9 @@ pub fn read(entries: &[Entry]) -> Result<Option<(Policy, Layout)>> {
             }
             [PINNED_LIDS, port] => drop(policy.pinned_lids.insert(parse(&key, port)?, decode(&key, value)?)),
             [NODE_NAMES, node] => drop(policy.node_names.insert(parse(&key, node)?, decode(&key, value)?)),
+            [CABLING, bundle] => {
+                drop(policy.cabling.bundles.insert(Bundle(parse(&key, bundle)?), decode(&key, value)?))
+            }
             _ => return Err(StoreError::damaged(&key, "it is no part of a policy")),
         }
     }

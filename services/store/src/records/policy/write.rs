@@ -4,7 +4,9 @@ use serde::Serialize;
 use weft_fabric::Policy;
 use weft_fabric::policy::{Amendment, Member, Partition};
 
-use super::{API_PARTITIONS, FILE_PARTITIONS, Layout, NODE_NAMES, PINNED_LIDS, PORTS, SETTINGS, Terms};
+use super::{
+    API_PARTITIONS, CABLING, FILE_PARTITIONS, Layout, NODE_NAMES, PINNED_LIDS, PORTS, SETTINGS, Terms,
+};
 use crate::Change;
 use crate::records::encode;
 
@@ -37,6 +39,9 @@ impl Layout {
         }
         for (node, _, name) in old.node_names.changes(&new.node_names) {
             writing.record(format!("{NODE_NAMES}/{node}"), name);
+        }
+        for (bundle, _, cables) in old.cabling.bundles.changes(&new.cabling.bundles) {
+            writing.record(format!("{CABLING}/{}", bundle.0), cables);
         }
         writing.changes
     }
