@@ -57,6 +57,7 @@ lint:
 test-faults:
 	@$(need) $(to_build)
 	WEFT_FAULT_SEEDS=0..10000 cargo test --locked --release --workspace --test faults every_promise
+	cargo test --locked --release --workspace --lib model_check -- --ignored
 
 test-kernel:
 	@$(need) $(to_build) $(to_build_verbs) ibverbs-providers iproute2

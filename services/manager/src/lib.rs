@@ -17,10 +17,10 @@ mod wire;
 mod worker;
 
 pub use administration::SaCounts;
-pub use cluster::{Config, Feed, PeerError, Peers, Position, SNAPSHOT_FORMAT, Vitals};
+pub use cluster::{Config, Feed, PeerError, Peers, Plea, Position, Promise, SNAPSHOT_FORMAT, Vitals};
 pub use hub::{EventLog, TrapCount};
 pub use values::{
     ChangeOptions, Compute, Concern, Handover, Leader, Member, Monitoring, OperationError, Outcome,
     ProblemList, Role, Snapshot, Status, Subject, Successor, Timing, counters, events, report,
 };
-pub use worker::{LocalPeers, Manager, Parts};
+pub use worker::{Call, LocalPeers, Manager, Parts};

@@ -42,7 +42,7 @@ pub enum GateError {
     #[error("epoch {0} holds the write gate until its deadline")]
     Held(Epoch),
     /// Campaign again for a new epoch.
-    #[error("epoch {0} belongs to another session, or to one that has closed")]
+    #[error("epoch {0} belongs to another session, or has been shut out for good")]
     Fenced(Epoch),
     /// Try again with a new nonce.
     #[error("the keep-alive took longer than the lease allows")]

@@ -20,7 +20,7 @@ impl fmt::Display for Epoch {
 }
 
 /// A moment on the agent's clock, known to one session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Nonce(pub u64);
 
 /// What `MadPort::open_gate` found.
@@ -70,8 +70,8 @@ pub trait MadPort: Send + Sync {
     /// After `Ok`, no Set passes until the gate is opened with a nonce stamped later.
     async fn close_gate(&self) -> Result<(), PortError>;
 
-    /// Whether `epoch` belonged to a session of this agent that has closed. That is proof of death only for a
-    /// master that was using this very port.
+    /// Whether `epoch` belonged to a session that has closed, or has lost the gate to another. That is proof of
+    /// death only for a master that was using this very port.
     async fn is_fenced(&self, epoch: Epoch) -> Result<bool, PortError>;
 
     /// Ends the session, as dropping it does: its epoch is fenced, and a port that is not shared loses IsSM.

@@ -18,6 +18,16 @@ pub struct Registry {
     members: Arc<BTreeMap<(Gid, PortGuid), Member>>,
     services: Arc<BTreeMap<(u64, Gid, PKey), Service>>,
     subscriptions: Arc<BTreeMap<(PortGuid, u16), Subscription>>,
+    /// The hashes of the keys of all members and subscriptions, combined so that one can be taken out again.
+    fingerprint: u64,
+}
+
+/// FxHash alone is so nearly linear that two ports which swapped their groups could go unnoticed.
+fn mixed_hash(key: RecordKey) -> u64 {
+    let mut hasher = FxHasher::default();
+    key.hash(&mut hasher);
+    let mix = |value: u64| (value ^ value >> 31).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    mix(mix(hasher.finish()))
 }
 
 impl Registry {
@@ -59,10 +69,7 @@ impl Registry {
 
     /// The same for two registries in which the same ports have joined and subscribed.
     pub fn fingerprint(&self) -> u64 {
-        let mut hasher = FxHasher::default();
-        self.members.keys().for_each(|key| key.hash(&mut hasher));
-        self.subscriptions.keys().for_each(|key| key.hash(&mut hasher));
-        hasher.finish()
+        self.fingerprint
     }
 
     /// Every MLID in use, with the ports that its tree must reach, in order. A group may have none.
@@ -108,6 +115,12 @@ impl Registry {
         }
         fn remove<K: Clone + Ord, V: Clone>(map: &mut Arc<BTreeMap<K, V>>, key: K) {
             Arc::make_mut(map).remove(&key);
+        }
+        let key = change.key();
+        if matches!(key, RecordKey::Member(..) | RecordKey::Subscription(..))
+            && self.get(key).is_some() != matches!(change, Change::Put(_))
+        {
+            self.fingerprint ^= mixed_hash(key);
         }
         match change {
             Change::Put(Record::Group(group)) => put(&mut self.groups, group.mgid, group),

@@ -45,6 +45,10 @@ impl Request {
         (is_request && message.len() <= Self::LONGEST).then_some(Self { address, header, message })
     }
 
+    pub fn into_message(self) -> Vec<u8> {
+        self.message
+    }
+
     pub fn method(&self) -> Method {
         self.header.common().method()
     }

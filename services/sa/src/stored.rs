@@ -66,7 +66,7 @@ pub enum Record {
 }
 
 /// A record's identity. `Display` gives its stable key in the store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum RecordKey {
     Group(Gid),
     Member(Gid, PortGuid),

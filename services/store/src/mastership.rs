@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use weft_port::Epoch;
 
 use crate::{Change, Condition, LeaseId, Result, Store, StoreError, Writer, keys};
@@ -54,11 +55,17 @@ pub struct Mastership {
     store: Arc<dyn Store>,
     revision: Arc<AtomicU64>,
     won: Arc<Mutex<Option<Master>>>,
+    rewound: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Mastership {
     pub fn new(store: Arc<dyn Store>) -> Self {
-        Self { store, revision: Arc::default(), won: Arc::default() }
+        Self { store, revision: Arc::default(), won: Arc::default(), rewound: Arc::default() }
+    }
+
+    /// When the store was last found to have gone back in time.
+    pub fn rewound(&self) -> Option<Instant> {
+        *self.rewound.lock()
     }
 
     pub async fn master(&self) -> Result<Option<Master>> {
@@ -69,6 +76,7 @@ impl Mastership {
                 self.revision.fetch_max(revision, Ordering::Relaxed);
                 return Ok(master);
             }
+            *self.rewound.lock() = Some(Instant::now());
             tracing::warn!(
                 from = floor,
                 to = revision,
@@ -141,6 +149,11 @@ impl Mastership {
     pub async fn put_member(&self, lease: LeaseId, name: &str, value: Vec<u8>) -> Result<()> {
         let record = Change::put_leased(format!("{}{name}", keys::MEMBERS), value, lease);
         self.store.transact(&[], &[record]).await.map(drop)
+    }
+
+    /// Yields at once, and then whenever the members may have changed.
+    pub fn watch_members(&self) -> BoxStream<'static, ()> {
+        self.store.watch(keys::MEMBERS)
     }
 
     /// In order of name.

@@ -14,11 +14,17 @@ fn etcd_loses_its_leader_and_then_its_quorum() {
     let master = cluster.settle();
 
     cluster.etcd.kill((leader + 1) % 3);
+    cluster.wait_for_concern(master, Role::Master, "quorum");
+    cluster.wait_for_writes();
+
+    cluster.workers[1 - master].process.signal(libc::SIGSTOP);
     cluster.wait_for_concern(master, Role::Fenced, "quorum");
     let (writes, smps) = (cluster.writes(), cluster.status(master).smps_sent);
     wait_until("more sweeps", || cluster.status(master).smps_sent > smps + 20);
     wait_until("a path", || cluster.resolves());
     assert_eq!(cluster.writes(), writes);
+    cluster.workers[1 - master].process.signal(libc::SIGCONT);
+    cluster.wait_for_writes();
 
     cluster.etcd.restart_all();
     cluster.finish();
@@ -59,9 +65,9 @@ fn etcds_leader_is_frozen_for_longer_than_a_lease() {
 fn the_master_is_cut_off_from_etcd_alone() {
     let (cluster, master) = Cluster::start();
     cluster.proxies[master].cut();
-    cluster.wait_for_concern(master, Role::Fenced, "quorum");
     wait_until("a path", || cluster.resolves());
     cluster.wait_for_master(1 - master);
+    cluster.wait_for_concern(master, Role::Standby, "quorum");
     cluster.proxies[master].heal();
     cluster.finish();
 }

@@ -3,6 +3,7 @@
 mod agent;
 mod cluster;
 mod faults;
+mod handover;
 mod ledger;
 mod opensm;
 mod takeover;

@@ -3,6 +3,7 @@
 
 mod backlog;
 mod queue;
+mod relay;
 mod reports;
 mod search;
 mod term;
@@ -20,6 +21,7 @@ use weft_mad::Status;
 use weft_port::{Packet, Transactor};
 use weft_sa::{Answer, Directory, Readings, Registry, Request, Sources, Work};
 
+use self::relay::Diversion;
 use self::search::{Lane, Search};
 use self::term::{Intake, Round};
 use crate::hub::Hub;
@@ -47,6 +49,9 @@ pub(crate) struct Administration {
     /// `None` between terms.
     intake: Mutex<Option<Intake>>,
     has_intake: Notify,
+    /// For a short time from the end of a term, if that was planned.
+    diversion: Mutex<Option<Diversion>>,
+    has_diverted: Notify,
     /// The registry's task numbers its rounds, so that others can wait for one that begins after their change.
     begun_rounds: AtomicU64,
     round: watch::Sender<Round>,
@@ -68,6 +73,8 @@ impl Administration {
             surveys: Lane::default(),
             intake: Mutex::default(),
             has_intake: Notify::new(),
+            diversion: Mutex::default(),
+            has_diverted: Notify::new(),
             begun_rounds: AtomicU64::new(0),
             round: watch::Sender::default(),
             received: AtomicU64::new(0),
@@ -102,7 +109,7 @@ impl Administration {
                 }
             }
             Work::Search => self.search(Search { request, transactor: transactor.clone() }),
-            Work::Change => self.take_in(|intake| intake.push_request(request)),
+            Work::Change => self.take_change(request),
         }
     }
 

@@ -4,6 +4,7 @@ use std::iter::from_fn;
 use std::mem::take;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
 use weft_mad::{Notice, PKey};
@@ -39,15 +40,19 @@ pub struct UnmadeGroup {
     pub message: String,
 }
 
-#[derive(Default)]
 pub struct Intake {
     /// Tells it from the intake of another term.
     term: u64,
+    opened: Instant,
     requests: FairQueue<Request>,
     notices: Vec<Notice>,
 }
 
 impl Intake {
+    pub fn age(&self) -> Duration {
+        self.opened.elapsed()
+    }
+
     pub fn push_request(&mut self, request: Request) {
         self.requests.push(request.address.lid, request.transaction(), request);
     }
@@ -89,7 +94,8 @@ impl Administration {
     /// Requests are taken in from the call on, since the sweeper may tell hosts to rejoin before the first poll.
     pub fn run(self: Arc<Self>, transactor: Transactor, writer: Writer) -> impl Future<Output = ()> {
         let term = self.begun_rounds.fetch_add(1, SeqCst);
-        *self.intake.lock() = Some(Intake { term, ..Intake::default() });
+        let (requests, notices) = Default::default();
+        *self.intake.lock() = Some(Intake { term, opened: Instant::now(), requests, notices });
         self.round.send_replace(Round::default());
         let close = CloseIntake { administration: Arc::clone(&self), term };
         async move {
@@ -155,11 +161,16 @@ impl Administration {
 
     /// The same, once the registry's task has seen the snapshot that is published now.
     pub async fn unmade_groups_once_current(&self) -> Vec<UnmadeGroup> {
+        self.next_round().await;
+        self.unmade_groups()
+    }
+
+    /// Waits for the end of a round that begins after the call.
+    pub(super) async fn next_round(&self) {
         let begun = self.begun_rounds.load(SeqCst);
         self.has_intake.notify_one();
         // The sender is in `self`, so the wait cannot fail.
         let _ = self.round.subscribe().wait_for(|round| round.number > begun).await;
-        self.unmade_groups()
     }
 
     fn end_round(&self, number: u64, registrar: &Registrar, has_unstored: bool) {
@@ -209,8 +220,6 @@ impl Administration {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use weft_fabric::{Subnet, topology};
     use weft_mad::sa::{MemberRecord, SaHeader};
     use weft_mad::{Address, Lid, Method, PortInfo};

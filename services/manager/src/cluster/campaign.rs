@@ -5,22 +5,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use weft_store::{Lease, LeaseId, Master, StoreError};
 
+use super::permit::promise_length;
 use super::records::{self, Claim, CutOff, Term, TermRecord};
 use super::{
     CheckedStore, Config, Link, MasterWatch, RELEASE_LIMIT, RETRY, Replica, Roster, Sentry, StatusBoard,
 };
+use crate::values::Concern;
 use crate::wire::survey;
 
 /// Nobody else can take an embedded store's lease, so a stall need not end it.
 const EXCLUSIVE_LEASE: Duration = Duration::from_secs(60);
 /// The head start of a worker that the last master named.
 const SUCCESSOR_LEAD: Duration = Duration::from_secs(1);
-/// The head start of a standby that holds the last master's snapshot.
+/// The head start of a standby that backed the last master, and holds its snapshot.
 const WARM_LEAD: Duration = Duration::from_millis(50);
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(1);
+/// A timer that is later than this shows that this worker has stalled, and may have missed the master's calls.
+const STALL: Duration = Duration::from_millis(100);
 const RESURVEY: Duration = Duration::from_secs(5);
 
 pub struct Campaign {
@@ -30,6 +34,8 @@ pub struct Campaign {
     board: Arc<StatusBoard>,
     /// Until the store has confirmed its end.
     lease: Mutex<Option<LeaseId>>,
+    /// It does not campaign before then.
+    held_back: Mutex<Instant>,
 }
 
 impl Campaign {
@@ -39,7 +45,12 @@ impl Campaign {
         store: Arc<CheckedStore>,
         board: Arc<StatusBoard>,
     ) -> Self {
-        Self { config, link, store, board, lease: Mutex::default() }
+        Self { config, link, store, board, lease: Mutex::default(), held_back: Mutex::new(Instant::now()) }
+    }
+
+    /// Lets the others win the next election.
+    pub(super) fn hold_back(&self) {
+        *self.held_back.lock() = Instant::now() + SUCCESSOR_LEAD;
     }
 
     pub async fn take_lease(&self) -> Lease {
@@ -90,61 +101,99 @@ impl Campaign {
         replica: &Replica,
         roster: &Roster,
     ) -> (Master, Term) {
-        let (store, mut masters) = (&self.store, masters.subscribe());
+        let (store, mut keys) = (&self.store, masters.subscribe());
         let claim = Claim {
             name: self.config.name.clone(),
+            node: self.config.node.clone(),
             address: self.config.address.clone(),
             port: self.link.identity().guid,
             lease_milliseconds: lease.ttl.as_millis() as u64,
+            lease_id: Some(lease.id),
         };
         loop {
-            let seen = masters.wait_for(Option::is_some).await.ok().and_then(|seen| seen.clone()).flatten();
+            let seen = keys.wait_for(Option::is_some).await.ok().and_then(|seen| seen.clone()).flatten();
             let term = seen.as_ref().and_then(Term::of);
             sentry.note_master(term.as_ref());
             let vacancy = async {
                 match (&seen, &term) {
                     (Some(master), _) if master.lease == lease.id => {}
                     (Some(master), Some(term)) => {
-                        tokio::select! {
+                        let fate = tokio::select! {
                             biased;
-                            () = sentry.prove_dead(term) => {}
+                            () = sentry.prove_dead(term) => "is dead",
+                            () = self.give_up_on(term, lease.id, masters, sentry) => "has fallen silent",
                             never = replica.follow(term, &self.link) => match never {},
                             never = self.report_cut_off(term, sentry, roster) => match never {},
-                        }
-                        tracing::info!("{} is dead; ending its lease", term.claim.name);
+                        };
+                        tracing::info!("{} {fate}; ending its lease", term.claim.name);
                         while store.checked(store.raw().revoke(master.lease).await).is_err() {
                             sleep(RETRY).await;
                         }
                     }
                     (Some(_), None) => std::future::pending().await,
-                    (None, _) => self.give_way(replica).await,
+                    (None, _) => self.give_way(lease.id, replica).await,
                 }
                 self.board.until(|status| !status.is_leaving).await;
             };
             tokio::select! {
                 biased;
                 () = vacancy => {}
-                _ = masters.changed() => continue,
+                _ = keys.changed() => continue,
             }
             match store.checked_write(store.mastership().campaign(lease.id, records::encode(&claim)).await) {
                 Ok(master) if master.lease == lease.id => {
                     let term = Term { epoch: master.epoch, claim };
                     return (master, term);
                 }
-                _ => drop(timeout(RETRY, masters.changed()).await),
+                _ => drop(timeout(RETRY, keys.changed()).await),
             }
         }
     }
 
+    /// Returns once a master that this worker backs has let its promise run out, and has been as silent on the fabric.
+    /// One that only cannot reach this worker drops it from its backers instead.
+    async fn give_up_on(&self, term: &Term, own: LeaseId, masters: &MasterWatch, sentry: &Sentry) {
+        let (patience, mut watched) = (promise_length(term.lease()), Instant::now());
+        let due = |watched: Instant| {
+            let heard = sentry.last_active(term.claim.port).map_or(watched, |active| active.max(watched));
+            masters.history().promised().map_or(heard + patience, |promised| promised.max(heard + patience))
+        };
+        loop {
+            let wake = due(watched).min(Instant::now() + STALL).max(Instant::now());
+            sleep_until(wake).await;
+            if wake.elapsed() > STALL {
+                watched = watched.max(Instant::now() - patience / 2);
+            } else if due(watched) <= Instant::now() {
+                let backs = |record: TermRecord| record.backers.iter().any(|backer| backer.lease == own);
+                // While the store is full, nobody could take the key.
+                let may_succeed = !self.board.has(Concern::StoreFull) && !self.board.status().is_leaving;
+                if !may_succeed || !self.record().await.is_some_and(backs) {
+                    watched = Instant::now();
+                } else if due(watched) <= Instant::now() {
+                    return;
+                }
+            }
+        }
+    }
+
+    async fn record(&self) -> Option<TermRecord> {
+        records::decode(&self.store.mastership().term().await.ok()??)
+    }
+
     /// Lets a better placed worker campaign first.
-    async fn give_way(&self, replica: &Replica) {
-        let record = self.store.mastership().term().await.ok().flatten();
-        let Some(record) = record.and_then(|bytes| records::decode::<TermRecord>(&bytes)) else { return };
+    async fn give_way(&self, own: LeaseId, replica: &Replica) {
+        let held_back = *self.held_back.lock();
+        if Instant::now() < held_back {
+            sleep_until(held_back).await;
+        }
+        let Some(record) = self.record().await else { return };
+        let waits_longer =
+            !record.backers.is_empty() && record.backers.iter().all(|backer| backer.lease != own);
         match record.successor {
             _ if self.store.is_exclusive() => {}
             Some(successor) if successor == self.config.name => {}
             Some(_) => sleep(SUCCESSOR_LEAD).await,
-            None if replica.inheritance().is_none() => sleep(WARM_LEAD).await,
+            None if waits_longer || replica.inheritance().is_none() => sleep(WARM_LEAD).await,
             None => {}
         }
     }

@@ -22,7 +22,7 @@ pub struct Config {
     /// From guid2lid. It seeds an empty store.
     pub lids: LidMap,
     pub limits: Limits,
-    /// How long a frozen master holds up its successor. The store may grant more.
+    /// A frozen master holds up its backers for a quarter of it. The store may grant more.
     pub lease: Duration,
     /// Lead though the store describes another fabric.
     pub accept_other_fabric: bool,

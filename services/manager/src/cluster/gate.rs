@@ -1,16 +1,17 @@
-//! The write gate. It opens only for a term that the store has recorded, and only as far as the lease reaches.
+//! The write gate. It opens only for a term that the store has recorded, and only as far as its `Permit` reaches.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
-use weft_port::{GateError, Nonce};
-use weft_store::{Lease, Master, StoreError, Writer};
+use tokio::time::{Instant, sleep, timeout};
+use weft_port::GateError;
+use weft_store::{Master, StoreError, Writer};
 
+use super::permit::{Grant, Permit};
 use super::records::{self, Term, TermRecord};
-use super::{CheckedStore, DEPOSED, Leaks, Link, MasterWatch, RELEASE_LIMIT, RETRY, Reason};
+use super::{Backing, CheckedStore, DEPOSED, Leaks, Link, MasterWatch, RELEASE_LIMIT, RETRY, Reason};
 
 pub struct GateKeeper {
     link: Arc<Link>,
@@ -27,7 +28,7 @@ impl GateKeeper {
 
     /// Tells later masters whom to outwait. All earlier terms must be over.
     pub(super) async fn record(&self, term: &Term, writer: &Writer) -> Result<(), Reason> {
-        let record = TermRecord { term: term.clone(), resigned: false, successor: None };
+        let record = TermRecord::of(term.clone());
         self.store.retry_store(|| writer.put_term(records::encode(&record))).await?;
         *self.recorded.lock() = Some((TermRecord { resigned: true, ..record }, writer.clone()));
         Ok(())
@@ -40,54 +41,119 @@ impl GateKeeper {
         }
     }
 
-    /// Renews the lease every `interval`, and moves `deadline` on with the gate.
+    /// Moves the gate on as far as the store and the backers allow, and `deadline` with it.
     pub async fn keep_open(
         &self,
-        lease: Lease,
+        backing: &Backing<'_>,
         interval: Duration,
-        master: &Master,
-        writer: &Writer,
         deadline: &watch::Sender<Option<Instant>>,
     ) -> Reason {
-        // The rest of the lease is the margin for clocks that run apart, and for Sets on their way.
-        let open_for = lease.ttl - lease.ttl / 6;
-        let (mut masters, port) = (self.masters.subscribe(), self.link.transactor().port());
-        loop {
-            let (sent, mut pause) = (Instant::now(), RETRY / 4);
-            if let Some((nonce, is_master)) = self.renew(lease, master, writer).await {
-                let has_lapsed = deadline.borrow().is_some_and(|deadline| deadline <= Instant::now());
-                if !is_master {
-                    return DEPOSED.to_owned();
-                } else if has_lapsed && self.may_have_been_replaced() {
-                    return "another subnet manager may have taken over while it was fenced".to_owned();
-                }
-                match timeout(lease.ttl, port.open_gate(master.epoch, nonce, open_for)).await {
-                    Ok(Ok(_)) => {
-                        self.link.election().extend_term(sent + open_for);
-                        deadline.send_replace(Some(sent + open_for));
-                        pause = interval.saturating_sub(sent.elapsed());
+        let Backing { term, master, writer, .. } = *backing;
+        let permit = watch::Sender::new(Permit::new(term.lease()));
+        let renew = async {
+            let mut masters = self.masters.subscribe();
+            loop {
+                let pause = match self.renew(term, master, writer).await {
+                    Ok(Some(grant)) => {
+                        permit.send_modify(|permit| permit.note_renewal(grant));
+                        interval.saturating_sub(grant.asked.elapsed())
                     }
-                    Ok(Err(error @ GateError::Fenced(_))) => return error.to_string(),
-                    _ => {}
-                }
+                    Ok(None) => RETRY / 4,
+                    Err(reason) => return reason,
+                };
+                let _ = timeout(pause, masters.changed()).await;
             }
-            let _ = timeout(pause, masters.changed()).await;
+        };
+        let enlist = async {
+            // An agent shuts out only a term that has held its gate, and backers could keep any other alive.
+            let _ = deadline.subscribe().wait_for(Option::is_some).await;
+            backing.keep(&**self.link.transactor().port(), &permit).await
+        };
+        tokio::select! {
+            biased;
+            reason = renew => reason,
+            reason = enlist => reason,
+            reason = self.follow(term, &permit, deadline) => reason,
+        }
+    }
+
+    async fn follow(
+        &self,
+        term: &Term,
+        permit: &watch::Sender<Permit>,
+        deadline: &watch::Sender<Option<Instant>>,
+    ) -> Reason {
+        let mut news = permit.subscribe();
+        news.mark_changed();
+        loop {
+            let _ = news.changed().await;
+            let mut grant = None;
+            permit.send_if_modified(|permit| {
+                grant = permit.open();
+                false
+            });
+            let (now, reached) = (Instant::now(), *deadline.borrow());
+            let Some(grant) = grant.filter(|grant| Some(grant.until) > reached.max(Some(now))) else {
+                continue;
+            };
+            if reached.is_some_and(|reached| reached <= now) && self.may_have_been_replaced() {
+                return "another subnet manager may have taken over while it was fenced".to_owned();
+            }
+            match self.open(term, grant).await {
+                Ok(true) => {
+                    self.link.election().extend_term(grant.until);
+                    deadline.send_replace(Some(grant.until));
+                }
+                Ok(false) => {
+                    sleep(RETRY / 4).await;
+                    news.mark_changed();
+                }
+                Err(reason) => return reason,
+            }
+        }
+    }
+
+    /// Takes an agent's gate from whichever term had it, which can then never open it again.
+    pub(super) async fn displace(&self, term: &Term, master: &Master, writer: &Writer) -> Result<(), Reason> {
+        loop {
+            if let Some(grant) = self.renew(term, master, writer).await?
+                && self.open(term, grant).await?
+                && self.link.transactor().port().close_gate().await.is_ok()
+            {
+                return Ok(());
+            }
+            sleep(RETRY / 8).await;
+        }
+    }
+
+    /// `false`: try again.
+    async fn open(&self, term: &Term, Grant { nonce, asked, until }: Grant) -> Result<bool, Reason> {
+        match timeout(term.lease(), self.link.transactor().port().open_gate(term.epoch, nonce, until - asked))
+            .await
+        {
+            Ok(Err(error @ GateError::Fenced(_))) => Err(error.to_string()),
+            answer => Ok(matches!(answer, Ok(Ok(_)))),
         }
     }
 
     /// The key is read too: it can be deleted under a live lease, and an etcd member that is cut off goes on
-    /// acknowledging keep-alives for a while.
-    async fn renew(&self, lease: Lease, master: &Master, writer: &Writer) -> Option<(Nonce, bool)> {
-        let nonce = timeout(lease.ttl, self.link.transactor().port().stamp()).await.ok()?.ok()?;
-        let asked = futures::future::try_join3(
-            self.store.raw().keep_alive(lease.id),
+    /// acknowledging keep-alives for a while. `None`: no answer came.
+    async fn renew(&self, term: &Term, master: &Master, writer: &Writer) -> Result<Option<Grant>, Reason> {
+        let (asked, lease) = (Instant::now(), term.lease());
+        let Ok(Ok(nonce)) = timeout(lease, self.link.transactor().port().stamp()).await else {
+            return Ok(None);
+        };
+        let questions = futures::future::try_join3(
+            self.store.raw().keep_alive(master.lease),
             self.store.mastership().master(),
             writer.is_intact(),
         );
         let late = || Err(StoreError::Unreachable("the lease was not renewed".to_owned()));
-        let answers = timeout(lease.ttl, asked).await.unwrap_or_else(|_| late());
-        let (is_alive, holder, is_intact) = self.store.checked(answers).ok()?;
-        Some((nonce, is_alive && is_intact && holder.as_ref() == Some(master)))
+        match self.store.checked(timeout(lease, questions).await.unwrap_or_else(|_| late())) {
+            Ok((true, Some(holder), true)) if holder == *master => Ok(Some(Grant::new(nonce, asked, lease))),
+            Ok(_) => Err(DEPOSED.to_owned()),
+            Err(_) => Ok(None),
+        }
     }
 
     /// A fenced worker answers NotActive, which another SM takes as its turn.

@@ -7,8 +7,12 @@
 //! | the worker | `StatusBoard`, `CheckedStore`, `Policies`, `MasterWatch`, `Replica`, `Attendance`, `Leaks` |
 //! | its hold on a port | `Link`, `Belonging`, `Sentry`, `Campaign`, `GateKeeper` |
 //! | a lease | `Roster` |
+//! | a term | `Takeover`, `Backing` |
+//!
+//! The rules of who may write are pure: `permit` has the master's, and `succession` everyone else's.
 
 mod attendance;
+mod backing;
 mod belonging;
 mod board;
 mod campaign;
@@ -17,7 +21,11 @@ mod gate;
 mod link;
 mod master_watch;
 mod mirror;
+#[cfg(test)]
+mod model_check;
+mod outwait;
 mod peers;
+mod permit;
 mod policies;
 pub mod records;
 mod replica;
@@ -30,6 +38,7 @@ mod takeover;
 use std::time::Duration;
 
 pub(crate) use self::attendance::Attendance;
+pub(crate) use self::backing::Backing;
 pub(crate) use self::belonging::Belonging;
 pub(crate) use self::board::StatusBoard;
 pub(crate) use self::campaign::Campaign;
@@ -37,7 +46,7 @@ pub use self::config::Config;
 pub(crate) use self::gate::GateKeeper;
 pub(crate) use self::link::{Leaks, Link};
 pub(crate) use self::master_watch::MasterWatch;
-pub use self::peers::{Feed, PeerError, Peers, Position, Vitals};
+pub use self::peers::{Feed, PeerError, Peers, Plea, Position, Promise, Vitals};
 pub(crate) use self::policies::Policies;
 pub(crate) use self::replica::Replica;
 pub use self::replica::SNAPSHOT_FORMAT;

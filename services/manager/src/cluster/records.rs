@@ -1,30 +1,44 @@
 //! What workers leave in the store for each other. It is JSON: a field may be added with a default, and
 //! `version` rises only if older workers must not go by a record.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use weft_mad::PortGuid;
 use weft_port::Epoch;
-use weft_store::Master;
+use weft_store::{LeaseId, Master};
 
 use crate::values::Leader;
 
 const VERSION: u32 = 1;
+/// Ten years.
+const ENDLESS_MILLISECONDS: u64 = 3650 * 86_400_000;
 
 /// The value of the master key.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Claim {
     pub name: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub node: String,
     pub address: String,
     pub port: PortGuid,
     /// As granted. Workers may differ in it.
     pub lease_milliseconds: u64,
+    /// It tells terms apart, where a rebuilt store gives out an epoch again. A master that takes no promises has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease_id: Option<LeaseId>,
+}
+
+impl Claim {
+    pub fn seat(&self) -> Seat<'_> {
+        Seat { name: &self.name, node: &self.node, address: &self.address }
+    }
 }
 
 /// One worker's time as the holder of the master key.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Term {
     pub epoch: Epoch,
     pub claim: Claim,
@@ -49,13 +63,82 @@ impl Term {
 /// The last term whose gate may have opened. It is stored once all earlier ones are known to be over, so a
 /// successor has only this one to wait for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredTerm", into = "StoredTerm")]
 pub struct TermRecord {
-    #[serde(rename = "reign")]
     pub term: Term,
     /// Its gate is closed for good.
     pub resigned: bool,
     /// The worker that the others are to let win.
     pub successor: Option<String>,
+    /// The standbys without whose promises it does not write.
+    pub backers: BTreeSet<Backer>,
+}
+
+impl TermRecord {
+    pub fn of(term: Term) -> Self {
+        Self { term, resigned: false, successor: None, backers: BTreeSet::new() }
+    }
+}
+
+/// A standby, as it was listed when the master enlisted it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Backer {
+    pub name: String,
+    pub node: String,
+    pub address: String,
+    pub lease: LeaseId,
+}
+
+impl Backer {
+    pub fn seat(&self) -> Seat<'_> {
+        Seat { name: &self.name, node: &self.node, address: &self.address }
+    }
+}
+
+/// What a worker shares only with one that has been started in its place. Two on one machine have the same name by
+/// default, but cannot listen at the same address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Seat<'a> {
+    pub name: &'a str,
+    pub node: &'a str,
+    pub address: &'a str,
+}
+
+/// A term with backers outlasts its lease. A worker that knows nothing of backers is shown a lease without end, and
+/// so waits for a resignation or for proof of death.
+#[derive(Serialize, Deserialize)]
+struct StoredTerm {
+    reign: Term,
+    resigned: bool,
+    successor: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    backing: Option<StoredBacking>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredBacking {
+    lease_milliseconds: u64,
+    backers: BTreeSet<Backer>,
+}
+
+impl From<TermRecord> for StoredTerm {
+    fn from(TermRecord { term: mut reign, resigned, successor, backers }: TermRecord) -> Self {
+        let backing = (!backers.is_empty()).then(|| StoredBacking {
+            lease_milliseconds: std::mem::replace(&mut reign.claim.lease_milliseconds, ENDLESS_MILLISECONDS),
+            backers,
+        });
+        Self { reign, resigned, successor, backing }
+    }
+}
+
+impl From<StoredTerm> for TermRecord {
+    fn from(StoredTerm { reign, resigned, successor, backing }: StoredTerm) -> Self {
+        let mut record = Self { resigned, successor, ..Self::of(reign) };
+        if let Some(StoredBacking { lease_milliseconds, backers }) = backing {
+            (record.term.claim.lease_milliseconds, record.backers) = (lease_milliseconds, backers);
+        }
+        record
+    }
 }
 
 /// A worker's entry in the list of members.
@@ -74,6 +157,9 @@ pub struct Card {
     /// What troubles it as a standby, for the master to show.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub concerns: Vec<String>,
+    /// It can be a backer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub promises: bool,
 }
 
 /// A standby's word that the master is not on its side of the fabric.
@@ -113,6 +199,17 @@ mod tests {
     fn version_1_reads_and_writes_as_it_was_released() {
         assert_eq!(encode(&decode::<TermRecord>(TERM.as_bytes()).unwrap()), TERM.as_bytes());
         assert_eq!(encode(&decode::<Card>(CARD.as_bytes()).unwrap()), CARD.as_bytes());
+    }
+
+    #[test]
+    fn a_worker_that_knows_no_backers_is_shown_a_lease_that_it_cannot_outwait() {
+        let backer =
+            Backer { name: "b".into(), node: "n".into(), address: "http://b:7471".into(), lease: LeaseId(9) };
+        let term = decode::<TermRecord>(TERM.as_bytes()).unwrap().term;
+        let record = TermRecord { backers: [backer].into(), ..TermRecord::of(term) };
+        let bytes = encode(&record);
+        assert!(decode::<StoredTerm>(&bytes).unwrap().reign.lease() > Duration::from_secs(365 * 86_400));
+        assert_eq!(decode(&bytes), Some(record));
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! This worker's entry in the list of members, and what the others' entries ask of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
@@ -12,7 +13,7 @@ use weft_mad::PortGuid;
 use weft_port::{Epoch, PortIdentity};
 use weft_store::{LeaseId, Mastership, StoreError};
 
-use super::records::{self, Card, CutOff};
+use super::records::{self, Backer, Card, CutOff};
 use super::{Attendance, Config, Leaks, StatusBoard};
 use crate::election::Election;
 use crate::hub::Hub;
@@ -31,10 +32,12 @@ pub struct Roster {
     cut_off: watch::Sender<Option<CutOff>>,
     /// The other members, by name.
     others: watch::Sender<BTreeMap<String, Card>>,
+    /// Those of them that can back a master.
+    standbys: watch::Sender<BTreeSet<Backer>>,
 }
 
 impl Roster {
-    /// How often the list is read.
+    /// How often the list is read, if it does not change.
     pub const POLL: Duration = Duration::from_millis(500);
 
     pub fn new(
@@ -49,15 +52,26 @@ impl Roster {
             address: config.address.clone(),
             device: format!("{}/{}", port.device, port.number),
             port: port.guid,
+            promises: true,
             ..Card::default()
         };
-        let (cut_off, others) = Default::default();
-        Self { name: config.name.clone(), card, hub, board, leaks, cut_off, others }
+        let (cut_off, others, standbys) = Default::default();
+        Self { name: config.name.clone(), card, hub, board, leaks, cut_off, others, standbys }
     }
 
     /// The other members' ports.
     pub fn ports(&self) -> Vec<PortGuid> {
         self.others.borrow().values().map(|card| card.port).collect()
+    }
+
+    /// The name of another member that `suits`, and is not stopping.
+    pub(super) fn find(&self, suits: impl Fn(&str, &Card) -> bool) -> Option<String> {
+        let others = self.others.borrow();
+        others.iter().find(|(name, card)| !card.is_leaving && suits(name, card)).map(|(name, _)| name.clone())
+    }
+
+    pub(super) fn standbys(&self) -> watch::Receiver<BTreeSet<Backer>> {
+        self.standbys.subscribe()
     }
 
     pub(super) fn set_cut_off(&self, cut_off: Option<CutOff>) {
@@ -81,6 +95,7 @@ impl Roster {
         attendance: &Mutex<Attendance>,
     ) -> Infallible {
         let (mut cut_offs, mut stored) = (self.cut_off.subscribe(), None);
+        let mut changes = store.watch_members();
         loop {
             let card = self.card();
             let is_leaving = card.is_leaving;
@@ -99,6 +114,7 @@ impl Roster {
                 biased;
                 _ = cut_offs.changed() => {}
                 () = self.board.until(|status| status.is_leaving != is_leaving) => {}
+                _ = changes.next() => {}
                 () = sleep(Self::POLL) => {}
             }
         }
@@ -143,8 +159,17 @@ impl Roster {
         let has_twin = own.iter().any(|member| member.lease != lease);
         let message = || format!("another worker is named {name:?} too; give each its own --name");
         self.board.set_concern(Concern::DuplicateName, has_twin.then(message));
-        let cards =
-            others.into_iter().filter_map(|member| Some((member.name, records::decode(&member.value)?)));
+        let cards: Vec<_> =
+            others.iter().map(|member| (member, records::decode::<Card>(&member.value))).collect();
+        // A member that knows nothing of promises could not succeed a master that has backers.
+        let all_promise = cards.iter().all(|(_, card)| card.as_ref().is_some_and(|card| card.promises));
+        let standbys = cards.iter().filter_map(|(member, card)| {
+            let Card { node, address, .. } = card.clone().filter(|card| all_promise && !card.is_leaving)?;
+            Some(Backer { name: member.name.clone(), node, address, lease: member.lease })
+        });
+        let standbys: BTreeSet<_> = standbys.collect();
+        self.standbys.send_if_modified(|known| std::mem::replace(known, standbys.clone()) != standbys);
+        let cards = cards.into_iter().filter_map(|(member, card)| Some((member.name.clone(), card?)));
         self.others.send_replace(cards.collect());
         Ok(())
     }

@@ -4,16 +4,20 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout};
-use weft_mad::{Attribute, Capabilities, DirectedRoute, Lid, NodeInfo, PortGuid, PortInfo, SmInfo};
+use tokio::time::{Instant, sleep, timeout};
+use weft_fabric::model::Routes;
+use weft_mad::{Attribute, Capabilities, DirectedRoute, Lid, NodeInfo, PortGuid, PortInfo, SmInfo, SmState};
 use weft_port::Request;
 
 use super::records::Term;
 use super::{Link, MasterWatch};
 use crate::hub::Hub;
+use crate::wire::survey;
 
 const POLL: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_millis(50);
+/// A master that takes longer has its port looked at meanwhile.
+const USUAL_ANSWER: Duration = Duration::from_millis(5);
 /// A longer gap between polls means that this worker was the one that stalled.
 const LONGEST_GAP: Duration = Duration::from_millis(800);
 
@@ -33,8 +37,8 @@ struct Pulse {
     /// It has answered no poll since.
     heard: Instant,
     polled: Instant,
-    /// Whether it has ever answered. If not, its silence may only mean that the polls cannot get there.
-    was_reached: bool,
+    /// When it last answered with its gate open.
+    active: Option<Instant>,
 }
 
 impl Sentry {
@@ -46,23 +50,21 @@ impl Sentry {
         self.found.get_or_init(|| term.cloned());
     }
 
-    fn note(&self, port: PortGuid, answered: bool) {
-        let (mut pulse, now) = (self.pulse.lock(), Instant::now());
-        let unbroken =
-            pulse.filter(|pulse| pulse.port == port && now < pulse.polled + LONGEST_GAP && !answered);
-        *pulse = Some(Pulse {
-            polled: now,
-            ..unbroken.unwrap_or(Pulse { port, heard: now, polled: now, was_reached: answered })
-        });
+    fn note(&self, port: PortGuid, answer: Option<SmState>) {
+        let (last, now) = (self.pulse(port), Instant::now());
+        let heard = last.filter(|_| answer.is_none()).map_or(now, |last| last.heard);
+        let active = answer.filter(|&state| state != SmState::NOT_ACTIVE).map(|_| now);
+        let active = active.or(last.and_then(|last| last.active));
+        *self.pulse.lock() = Some(Pulse { port, heard, polled: now, active });
     }
 
     fn pulse(&self, port: PortGuid) -> Option<Pulse> {
         self.pulse.lock().filter(|pulse| pulse.port == port && pulse.polled.elapsed() < LONGEST_GAP)
     }
 
-    /// When the SM at `port` last answered, if it has been polled without a break since.
-    pub fn last_heard(&self, port: PortGuid) -> Option<Instant> {
-        self.pulse(port).filter(|pulse| pulse.was_reached).map(|pulse| pulse.heard)
+    /// When the worker at `port` last answered as one that may write.
+    pub fn last_active(&self, port: PortGuid) -> Option<Instant> {
+        self.pulse(port)?.active
     }
 
     pub fn silence(&self, port: PortGuid) -> Duration {
@@ -86,11 +88,35 @@ impl Sentry {
             };
         }
         let lid = self.lid_of(guid);
-        // An agent that has lost its workers answers too, and counts no activity.
-        let is_worker = |info: SmInfo| info.guid() == guid && info.activity_count() != 0;
-        let answered = self.ask::<SmInfo>(lid, 0).await.is_some_and(is_worker);
-        self.note(guid, answered);
-        !answered && self.has_lost_issm(guid, lid).await.unwrap_or(false)
+        let lacks_issm = async {
+            sleep(USUAL_ANSWER).await;
+            self.has_lost_issm(guid, lid).await.filter(|&is_lost| is_lost)
+        };
+        let answer = tokio::select! {
+            biased;
+            answer = self.ask::<SmInfo>(lid, 0) => answer.filter(|info| info.guid() == guid),
+            Some(_) = lacks_issm => return true,
+        };
+        self.note(guid, answer.map(|info| info.state()));
+        match answer {
+            Some(info) => is_agent_alone(info),
+            None => self.has_lost_issm(guid, lid).await.unwrap_or(false),
+        }
+    }
+
+    /// Searches the fabric for the port of `term`, for where no LID leads there. Says whether no worker is there.
+    pub(super) async fn finds_dead(&self, term: &Term) -> bool {
+        let fabric = survey(self.link.transactor()).await;
+        let guid = term.claim.port;
+        let Some((id, port)) = fabric.end_ports().find(|(_, port)| port.guid == Some(guid)) else {
+            return false;
+        };
+        if port.info.is_some_and(|info| !info.capabilities().contains(Capabilities::IS_SM)) {
+            return true;
+        }
+        let Some(route) = Routes::new(&fabric).to(&fabric, id) else { return false };
+        let answer = self.link.transactor().request(Request::get::<SmInfo>(route, None, 0)).await;
+        answer.map(|data| data.read::<SmInfo>()).is_ok_and(|info| info.guid() == guid && is_agent_alone(info))
     }
 
     /// The kernel clears IsSM when its holder dies, and no worker sends a Set without holding it. NodeInfo before
@@ -125,4 +151,9 @@ impl Sentry {
             self.link.transactor().request(request.with_timeout(PATIENCE).with_retries(0)).await.ok()?.read(),
         )
     }
+}
+
+/// Only an agent that has no session left counts no activity, and a term ends with its session.
+fn is_agent_alone(answer: SmInfo) -> bool {
+    answer.activity_count() == 0 && answer.state() == SmState::NOT_ACTIVE
 }

@@ -4,17 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::join_all;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep};
 use weft_fabric::{LidMap, LidOwner, LidRange, Policy};
-use weft_store::{Stored, Writer};
+use weft_store::{Master, Stored, Writer};
 
 use super::belonging::Verdict;
-use super::records::{self, Term, TermRecord};
-use super::succession::Predecessor;
+use super::records::Term;
 use super::{
-    Belonging, CheckedStore, Config, GateKeeper, Link, MasterWatch, Policies, RETRY, Reason, Replica, Sentry,
-    StatusBoard,
+    Belonging, Campaign, CheckedStore, Config, GateKeeper, Link, MasterWatch, Policies, RETRY, Reason,
+    Replica, Roster, Sentry, StatusBoard,
 };
 use crate::hub::Hub;
 use crate::values::Concern;
@@ -34,7 +32,9 @@ pub struct Takeover<'a> {
     pub link: &'a Link,
     pub belonging: &'a Belonging,
     pub sentry: &'a Sentry,
+    pub campaign: &'a Campaign,
     pub gate: &'a GateKeeper,
+    pub roster: &'a Roster,
     /// Whether this process has yet to lead.
     pub is_first: bool,
 }
@@ -51,11 +51,12 @@ pub struct Prepared {
 
 impl Takeover<'_> {
     /// Returns once no earlier master can write, with the state that they left.
-    pub async fn prepare(&self, term: &Term, writer: &Writer) -> Result<Prepared, Reason> {
+    pub async fn prepare(&self, term: &Term, master: &Master, writer: &Writer) -> Result<Prepared, Reason> {
         let Self { config, store, .. } = *self;
         let succeed = async {
             let bytes = store.retry_store(|| store.mastership().term()).await?;
-            let last = self.outwait(term, bytes.as_deref()).await;
+            let last = self.outwait((term, master, writer), bytes.as_deref()).await?;
+            self.board.set_concern(Concern::Predecessor, None);
             self.gate.record(term, writer).await.map(|()| last)
         };
         // The old master's writes are guarded by its key, so the state is final already.
@@ -124,39 +125,6 @@ impl Takeover<'_> {
             }
         }
         Err(Belonging::UNLOADABLE.to_owned())
-    }
-
-    /// `bytes` is the store's record of the last term, which is returned.
-    async fn outwait(&self, own: &Term, bytes: Option<&[u8]>) -> Option<Term> {
-        let (election, now) = (self.link.election(), Instant::now());
-        let record = bytes.and_then(records::decode::<TermRecord>);
-        election.add_colleagues(record.as_ref().map(|record| record.term.claim.port));
-        let (predecessors, is_heir) = {
-            let mut history = self.masters.history();
-            let is_heir =
-                now.checked_sub(own.lease()).is_some_and(|since| history.had_master_since(own, since));
-            (history.predecessors(own, record.as_ref(), now), is_heir)
-        };
-        election.begin_term(is_heir);
-        if !self.store.is_exclusive() {
-            // One gate stands before each port, and opens for one epoch at a time.
-            let elsewhere = predecessors.iter().filter(|other| other.term.claim.port != own.claim.port);
-            join_all(elsewhere.map(|other| self.outwait_one(other))).await;
-            if bytes.is_some() && record.is_none() {
-                sleep_until(now + own.lease()).await;
-            }
-        }
-        record.map(|record| record.term)
-    }
-
-    async fn outwait_one(&self, Predecessor { term, ended }: &Predecessor) {
-        self.link.election().add_colleagues([term.claim.port]);
-        // A worker whose port has stalled sends no keep-alives, so its deadline counts from its last answer.
-        let due = || {
-            self.sentry.last_heard(term.claim.port).map_or(*ended, |heard| heard.min(*ended)) + term.lease()
-        };
-        let mut proof = std::pin::pin!(self.sentry.prove_dead(term));
-        while Instant::now() < due() && timeout_at(due(), &mut proof).await.is_err() {}
     }
 
     /// `remembered` is the cluster's policy as this worker last saw it.

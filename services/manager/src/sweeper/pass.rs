@@ -8,12 +8,14 @@ use futures::future::OptionFuture;
 use super::TermState;
 use super::publisher::Publisher;
 use super::records::Records;
+use crate::hub::Inbox;
 use crate::model::{Model, Topic};
 use crate::plan::{Findings, Flow, Inputs, Phase, Planned, Step, lids, routes};
 use crate::values::Compute;
 use crate::wire::{Halt, Wire, Writing};
 
 pub struct Pass<'a> {
+    pub inbox: &'a Inbox,
     pub wire: &'a mut Wire,
     pub model: &'a mut Model,
     pub records: &'a mut Records,
@@ -55,7 +57,7 @@ impl Pass<'_> {
         if allocation.changes.is_empty() {
             return;
         }
-        inputs.lids = match self.records.store_lids(&allocation).await {
+        inputs.lids = match self.records.store_lids(&allocation, self.inbox).await {
             true => self.records.lids().clone(),
             false => {
                 let decided = lids::decided(&inputs.lids, &allocation);

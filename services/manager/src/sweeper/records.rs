@@ -5,17 +5,21 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use weft_fabric::lids::Allocation;
 use weft_fabric::policy::Given;
 use weft_fabric::{LidMap, LidOwner, LidRange, Policy};
 use weft_store::{StoreError, Stored, Writer};
 
+use crate::hub::Inbox;
 use crate::plan::lids;
 use crate::values::report::{Problem, ProblemKind};
 
 const RETRY: Duration = Duration::from_millis(400);
+/// How long a repair waits for a few new LIDs to be stored. Many take longer in a store that is well.
+const PATIENCE: Duration = Duration::from_millis(200);
+const FEW_LIDS: usize = 256;
 
 pub struct Records {
     writer: Writer,
@@ -112,14 +116,25 @@ impl Records {
     }
 
     /// Stores the changes of `allocation`, and says whether they are now part of the map.
-    pub async fn store_lids(&mut self, allocation: &Allocation) -> bool {
+    pub async fn store_lids(&mut self, allocation: &Allocation, inbox: &Inbox) -> bool {
         self.lids_in_doubt.extend(allocation.changes.iter().map(|&(owner, _)| owner));
         // Until `tidy` finds that the store works again, no pass waits for it.
         if self.failure.is_some() {
             return false;
         }
         let decided = lids::decided(&self.lids, allocation);
-        let result = self.writer.put_lids(&self.entries_in_doubt(&decided)).await;
+        let entries = self.entries_in_doubt(&decided);
+        let repair_waits = async {
+            while {
+                sleep(PATIENCE).await;
+                !inbox.is_urgent()
+            } {}
+        };
+        let result = tokio::select! {
+            biased;
+            result = self.writer.put_lids(&entries) => result,
+            () = repair_waits, if entries.len() <= FEW_LIDS => Err(StoreError::Unreachable("a repair could not wait".into())),
+        };
         if self.note(result).is_ok() {
             self.lids = decided;
             self.lids_in_doubt.clear();

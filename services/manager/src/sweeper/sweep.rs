@@ -217,9 +217,11 @@ impl Sweeper {
     }
 
     async fn pass(&mut self, steps: &[Step]) -> Result<Findings, Halt> {
-        let Self { wire, model, records, publisher, .. } = self;
+        let Self { hub, wire, model, records, publisher, .. } = self;
         let (compute, state, adopts_live_lids) = (self.compute, self.state, self.takeover.adopts_live_lids());
-        Pass { wire, model, records, publisher, compute, state, adopts_live_lids }.run(steps).await
+        Pass { inbox: &hub.inbox, wire, model, records, publisher, compute, state, adopts_live_lids }
+            .run(steps)
+            .await
     }
 }
 

@@ -19,7 +19,7 @@ pub enum Role {
     /// It holds the lease, and another SM runs the fabric.
     Deferring,
     Master,
-    /// It could not renew the lease in time. It writes nothing, and goes on answering the SA's reads.
+    /// Neither the store nor its backers have let it go on. It writes nothing, and goes on answering the SA's reads.
     Fenced,
 }
 
@@ -71,6 +71,8 @@ pub enum Concern {
     CutOff,
     /// A takeover would start without the master's snapshot.
     ColdStandby,
+    /// A takeover waits for proof that the last master has stopped.
+    Predecessor,
 }
 
 impl Concern {
@@ -79,9 +81,11 @@ impl Concern {
         match self {
             Self::Port => Some(ProblemKind::LocalPortDown),
             Self::Store | Self::StoreFull | Self::State => Some(ProblemKind::StoreUnavailable),
-            Self::OtherFabric | Self::DuplicateName | Self::CutOff | Self::ColdStandby => {
-                Some(ProblemKind::Worker)
-            }
+            Self::OtherFabric
+            | Self::DuplicateName
+            | Self::CutOff
+            | Self::ColdStandby
+            | Self::Predecessor => Some(ProblemKind::Worker),
             Self::OtherManager => None,
         }
     }

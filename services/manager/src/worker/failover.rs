@@ -1,15 +1,16 @@
 //! The list of members, and handing over on purpose.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use futures::future::join_all;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use weft_fabric::Subnet;
 
-use super::Manager;
+use super::{Call, Manager, Worker};
 use crate::cluster::records::{self, Card};
-use crate::cluster::{Roster, Vitals};
-use crate::values::{Handover, Leader, Member, OperationError, Role, Successor};
+use crate::cluster::{PeerError, Roster, Vitals};
+use crate::values::{Concern, Handover, Leader, Member, OperationError, Role, Status, Successor};
 
 const PROBE_LIMIT: Duration = Duration::from_secs(1);
 /// A standby that lags for longer takes over with what it has.
@@ -20,6 +21,14 @@ const SHUTDOWN_LIMIT: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(25);
 
 impl Manager {
+    /// How long a planned failover waits for the calls that have begun.
+    pub const DRAIN_LIMIT: Duration = Duration::from_secs(5);
+
+    /// `None` while this master makes way: the call should wait, and go to its successor.
+    pub fn begin_call(&self) -> Option<Call> {
+        self.worker.calls.begin()
+    }
+
     /// The workers that hold a port and a lease, in order of name. Each is asked how it is.
     pub async fn members(&self) -> Result<Vec<Member>, OperationError> {
         let listed = self
@@ -74,11 +83,15 @@ impl Manager {
                 "writes are paused, so hosts could not be told of a new master; run `weft resume` first";
             return Err(OperationError::Refused(reason.to_owned()));
         }
+        let barrier = self.worker.calls.drain(Self::DRAIN_LIMIT).await;
         let _ = timeout(CATCH_UP_LIMIT, self.catch_up(&chosen)).await;
         if self.status().leader.as_ref() != Some(&own) {
             return Err(OperationError::NotMaster);
         }
         self.worker.successor.send_replace(Some((own.epoch, chosen.name.clone())));
+        let has_left = |status: &Status| !status.role.holds_lease() || status.leader.as_ref() != Some(&own);
+        let _ = timeout(CATCH_UP_LIMIT, self.worker.board.until(has_left)).await;
+        drop(barrier);
         let to = timeout(FAILOVER_LIMIT, self.next_master(&own)).await.map_err(|_| {
             let reason =
                 format!("{from} has made way, but no master serves yet; see the status of {}", chosen.name);
@@ -89,6 +102,22 @@ impl Manager {
             return Err(OperationError::Refused(reason));
         }
         Ok(Handover { from, to })
+    }
+
+    /// Has a takeover go on that waits for proof of the last master's end. Returns once this worker serves.
+    pub async fn force_takeover(&self) -> Result<Handover, OperationError> {
+        if !self.status().has(Concern::Predecessor) {
+            let reason =
+                "no takeover waits for proof that the last master has stopped, so there is nothing to force";
+            return Err(OperationError::Refused(reason.to_owned()));
+        }
+        let last = self.worker.masters.force().ok_or(OperationError::NotMaster)?;
+        let to = timeout(FAILOVER_LIMIT, self.next_master(&last)).await.map_err(|_| {
+            OperationError::Refused(
+                "the takeover goes on, but no master serves yet; see `weft status`".to_owned(),
+            )
+        })?;
+        Ok(Handover { from: last.name, to })
     }
 
     /// Hands over if it can, answering hosts meanwhile, and then gives up the lease and the port.
@@ -136,6 +165,32 @@ impl Manager {
             }
             sleep(POLL).await;
         }
+    }
+}
+
+impl Worker {
+    /// Passes on what hosts ask of this worker after it has made way.
+    pub(super) async fn relay_requests(&self) -> Infallible {
+        loop {
+            let relayed = self.administration.next_diverted().await;
+            let deliver = async {
+                while Instant::now() < relayed.until {
+                    let former = self.successor.borrow().as_ref().map(|&(epoch, _)| epoch);
+                    if let Some(leader) =
+                        self.board.status().leader.filter(|leader| Some(leader.epoch) != former)
+                        && self.peers.relay(&leader.address, relayed.frame.clone()).await.is_ok()
+                    {
+                        return;
+                    }
+                    sleep(POLL).await;
+                }
+            };
+            let _ = timeout_at(relayed.until, deliver).await;
+        }
+    }
+
+    pub(super) fn take_relayed(&self, frame: &[u8]) -> Result<(), PeerError> {
+        self.administration.take_relayed(frame).map_err(|reason| PeerError(reason.to_owned()))
     }
 }
 

@@ -8,7 +8,7 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 
 use super::{Manager, Worker};
-use crate::cluster::{Feed, PeerError, Peers, Vitals};
+use crate::cluster::{Feed, PeerError, Peers, Plea, Promise, Vitals};
 use crate::values::events::Marks;
 
 #[derive(Default)]
@@ -36,6 +36,14 @@ impl LocalPeers {
 impl Peers for LocalPeers {
     async fn probe(&self, address: &str) -> Result<Vitals, PeerError> {
         Ok(self.find(address)?.vitals())
+    }
+
+    async fn promise(&self, address: &str, plea: Plea) -> Result<Promise, PeerError> {
+        Ok(self.find(address)?.promise(&plea))
+    }
+
+    async fn relay(&self, address: &str, frame: Vec<u8>) -> Result<(), PeerError> {
+        self.find(address)?.take_relayed(&frame)
     }
 
     async fn follow(&self, address: &str, format: u32) -> Result<Feed, PeerError> {

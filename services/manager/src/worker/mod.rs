@@ -6,6 +6,7 @@
 //!
 //! Each stage is a future that the one before it drops when its condition ends.
 
+mod calls;
 mod failover;
 mod local_peers;
 mod observations;
@@ -26,12 +27,14 @@ use weft_port::{Epoch, MadPort, PortError, PortSource, Transactor};
 use weft_sa::Registry;
 use weft_store::Store;
 
+pub use self::calls::Call;
+use self::calls::Calls;
 pub use self::local_peers::LocalPeers;
 use self::open_port::OpenPort;
 use crate::administration::{Administration, SaCounts};
 use crate::cluster::{
-    Attendance, CheckedStore, Config, Feed, Leaks, MasterWatch, PeerError, Peers, Policies, RETRY, Replica,
-    StatusBoard, Vitals,
+    Attendance, CheckedStore, Config, Feed, Leaks, MasterWatch, PeerError, Peers, Plea, Policies, Promise,
+    RETRY, Replica, StatusBoard, Vitals,
 };
 use crate::history::HistoryFile;
 use crate::hub::Hub;
@@ -71,6 +74,7 @@ struct Worker {
     has_led: AtomicBool,
     /// A term, and the worker that it is asked to make way for.
     successor: watch::Sender<Option<(Epoch, String)>>,
+    calls: Calls,
     /// The open port's transactor, and what earlier ones sent.
     traffic: Mutex<(Option<Transactor>, u64)>,
     stop: CancellationToken,
@@ -102,6 +106,7 @@ impl Manager {
             history,
             has_led: AtomicBool::new(false),
             successor: watch::Sender::default(),
+            calls: Calls::default(),
             traffic: Mutex::default(),
             stop: CancellationToken::new(),
             stopped: CancellationToken::new(),
@@ -155,6 +160,16 @@ impl Manager {
         self.worker.vitals()
     }
 
+    /// Answers a master that asks this worker to write nothing for a while.
+    pub fn promise(&self, plea: &Plea) -> Promise {
+        self.worker.promise(plea)
+    }
+
+    /// Takes hosts' requests that reached the last master while it made way.
+    pub fn take_relayed(&self, frame: &[u8]) -> Result<(), PeerError> {
+        self.worker.take_relayed(frame)
+    }
+
     /// This master's snapshots, until its term ends.
     pub fn feed(&self, format: u32) -> Result<Feed, PeerError> {
         self.worker.replica.feed(format)
@@ -168,6 +183,7 @@ impl Worker {
             biased;
             never = self.masters.run(self.store.mastership(), &self.board) => match never {},
             () = self.hold_ports(&*ports, first) => {}
+            never = self.relay_requests() => match never {},
             never = self.store.watch() => match never {},
             never = self.clone().keep_history() => match never {},
         }
@@ -194,6 +210,15 @@ impl Worker {
             };
             let Some(next) = self.stop.run_until_cancelled(reopen).await else { return };
             opened = next;
+        }
+    }
+
+    fn promise(&self, plea: &Plea) -> Promise {
+        let is_meant = plea.name == self.config.name && plea.node == self.config.node;
+        match is_meant.then(|| self.masters.promise(plea)) {
+            // A store that was wiped has no record to tell a winner which term it has ended.
+            Some(Promise::Given) if self.board.role().holds_lease() => Promise::Withheld,
+            promise => promise.unwrap_or(Promise::Withheld),
         }
     }
 

@@ -149,6 +149,7 @@ impl OpenPort {
         let Worker { hub, board, replica, leaks, .. } = &*self.worker;
         self.link.election().end_term();
         replica.end_feeds();
+        board.set_concern(Concern::Predecessor, None);
         if role == Role::Offline || board.role().holds_lease() {
             board.set_role(role, reason);
         }

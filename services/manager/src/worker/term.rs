@@ -13,7 +13,7 @@ use weft_store::{Lease, Master, Stored, Writer};
 use super::Worker;
 use super::open_port::OpenPort;
 use crate::cluster::records::Term;
-use crate::cluster::{DEPOSED, Link, Prepared, Reason, Roster, StatusBoard, Takeover};
+use crate::cluster::{Backing, DEPOSED, Link, Prepared, Reason, Roster, StatusBoard, Takeover};
 use crate::election::{Election, Standing};
 use crate::hub::Hub;
 use crate::monitor;
@@ -28,7 +28,7 @@ pub(super) async fn run(
     roster: &Roster,
 ) -> Reason {
     let OpenPort { worker, link, belonging, sentry, campaign, gate } = open;
-    let Worker { config, hub, board, store, policies, masters, replica, .. } = &**worker;
+    let Worker { config, hub, board, store, policies, masters, replica, peers, .. } = &**worker;
     let (election, writer) = (link.election(), store.mastership().writer(master));
     board.set_role(Role::TakingOver, &format!("it holds the master key, at epoch {}", term.epoch));
     election.add_colleagues(roster.ports());
@@ -44,13 +44,15 @@ pub(super) async fn run(
         link,
         belonging,
         sentry,
+        campaign,
         gate,
+        roster,
         is_first,
     };
     let prepared = tokio::select! {
         biased;
         () = campaign.keep_lease(lease) => Err(DEPOSED.to_owned()),
-        prepared = takeover.prepare(term, &writer) => prepared,
+        prepared = takeover.prepare(term, master, &writer) => prepared,
     };
     let prepared = match prepared {
         Ok(prepared) => prepared,
@@ -62,13 +64,17 @@ pub(super) async fn run(
     let beginning = Beginning { own: policies.own(), is_restart, is_new_subnet, has_held_port };
 
     let (deadline, serving) = (watch::Sender::new(None), watch::Sender::new(false));
+    // An agent sends hosts' requests here from the moment that the gate opens.
+    worker.administration.load(stored.registry.clone());
+    let registrar = worker.administration.clone().run(link.transactor().clone(), writer.clone());
     let lead = async {
         let _ = deadline.subscribe().wait_for(Option::is_some).await;
-        lead(worker, link, writer.clone(), (stored, beginning), serving.clone()).await;
+        lead(worker, link, (registrar, writer.clone()), (stored, beginning), serving.clone()).await;
     };
+    let backing = Backing { term, master, writer: &writer, store, peers: &**peers, roster };
     let successor = tokio::select! {
         biased;
-        reason = gate.keep_open(lease, config.renewal_interval(), master, &writer, &deadline) => return reason,
+        reason = gate.keep_open(&backing, config.renewal_interval(), &deadline) => return reason,
         name = asked_to_make_way(worker, term.epoch) => name,
         name = roster.heed(term.epoch, election) => name,
         () = lead => return DEPOSED.to_owned(),
@@ -83,7 +89,9 @@ pub(super) async fn run(
 async fn asked_to_make_way(worker: &Worker, epoch: Epoch) -> String {
     let mut requests = worker.successor.subscribe();
     loop {
-        if let Some((_, name)) = requests.borrow_and_update().clone().filter(|(asked, _)| *asked == epoch) {
+        let request = requests.borrow_and_update().clone();
+        if let Some((_, name)) = request.filter(|(asked, _)| *asked == epoch) {
+            worker.administration.divert().await;
             return name;
         }
         let _ = requests.changed().await;
@@ -94,15 +102,13 @@ async fn asked_to_make_way(worker: &Worker, epoch: Epoch) -> String {
 async fn lead(
     worker: &Worker,
     link: &Link,
-    writer: Writer,
+    (registrar, writer): (impl Future<Output = ()> + Send + 'static, Writer),
     (stored, beginning): (Stored, Beginning),
     serving: watch::Sender<bool>,
 ) {
     let Worker { config, hub, administration, replica, .. } = worker;
     let (own, epoch) = (link.identity().guid, writer.epoch());
     let inherited = replica.inheritance().filter(|snapshot| snapshot.subnet.port_by_guid(own).is_some());
-    administration.load(stored.registry.clone());
-    let registrar = administration.clone().run(link.transactor().clone(), writer.clone());
     let registrar = AbortOnDropHandle::new(tokio::spawn(registrar));
     // The sweeper must not go by what an earlier term has seen.
     hub.seen.send_replace(None);
@@ -155,7 +161,10 @@ async fn show_standing(
         let running = deadline.filter(|&deadline| Instant::now() < deadline);
         match (standing.leads, standing.foreign_master) {
             _ if deadline != running => {
-                board.set_role(Role::Fenced, "its lease was not renewed in time, so it writes nothing");
+                board.set_role(
+                    Role::Fenced,
+                    "it cannot prove that it is the only master, so it writes nothing",
+                );
             }
             (None, _) => board.set_role(Role::TakingOver, "its lease is renewed"),
             (Some(true), _) => board.set_role(Role::Master, "it holds the lease, and no other SM leads"),

@@ -22,6 +22,8 @@ enum Sabotage {
     None,
     /// The write gate stays open long after the lease has run out.
     GateStaysOpen,
+    /// A master takes every promise as given, without asking.
+    PromisesAreForged,
     /// The store acknowledges what it is given under this prefix, and keeps none of it.
     StoreForgets(&'static str),
     /// Every P_Key table gets a tenant's key in its last slot.
@@ -62,6 +64,11 @@ fn assert_caught(sabotage: Sabotage, promise: &str) {
 #[test]
 fn a_broken_write_gate_is_caught() {
     assert_caught(Sabotage::GateStaysOpen, harness::ONE_WRITER);
+}
+
+#[test]
+fn a_master_that_forges_its_promises_is_caught() {
+    assert_caught(Sabotage::PromisesAreForged, harness::ONE_WRITER);
 }
 
 #[test]

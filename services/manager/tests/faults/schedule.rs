@@ -1,5 +1,6 @@
 //! One run: faults that overlap, users at work beside them, and then calm.
 
+use std::collections::BTreeSet;
 use std::hash::Hasher;
 use std::time::Duration;
 
@@ -32,6 +33,7 @@ pub async fn play(seed: u64, sabotage: Sabotage) -> u64 {
         repeat(world, fork(), worker_fault),
         repeat(world, fork(), store_fault),
         repeat(world, fork(), wire_fault),
+        repeat(world, fork(), network_fault),
         users::operate(world, fork()),
         users::join_groups(world, fork()),
         users::start_hosts(world, fork()),
@@ -137,7 +139,10 @@ async fn worker_fault(world: &World, random: &mut Random) {
         info!("FAULT {name} is gone");
         world.vacate(seat).await;
         sleep(spell(random)).await;
-        info!("FAULT {name} starts");
+        if random.random_bool(0.3) {
+            seat.node.lock().push('+');
+        }
+        info!("FAULT {name} starts on {}", seat.node.lock());
         world.fill(seat).await;
     } else {
         info!("FAULT {name} freezes");
@@ -186,6 +191,22 @@ async fn store_fault(world: &World, random: &mut Random) {
         }
     }
     info!("FAULT the store is well");
+}
+
+/// Some workers lose sight of the others, and perhaps of the store, which is then on the others' side.
+async fn network_fault(world: &World, random: &mut Random) {
+    let (first, loses_store) = (victim(world, random).name(), random.random::<bool>());
+    let apart: Vec<_> =
+        world.seats.iter().filter(|seat| seat.name() == first || random.random_bool(0.4)).collect();
+    let names: BTreeSet<_> = apart.iter().map(|seat| seat.name().to_owned()).collect();
+    info!("FAULT {names:?} are apart from the other workers, and from the store: {loses_store}");
+    let cut = || apart.iter().filter(|_| loses_store);
+    world.network.apart.send_replace(names);
+    cut().for_each(|seat| seat.store.set_reachable(false));
+    sleep(spell(random)).await;
+    world.network.apart.send_replace(BTreeSet::new());
+    cut().for_each(|seat| seat.store.set_reachable(true));
+    info!("FAULT the network is whole");
 }
 
 async fn wire_fault(world: &World, random: &mut Random) {

@@ -13,7 +13,7 @@ use futures::stream::BoxStream;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use weft_mad::{AttributeId, Layout, PortInfo};
-use weft_manager::{Feed, PeerError, Peers, Vitals};
+use weft_manager::{Feed, PeerError, Peers, Plea, Promise, Vitals};
 use weft_port::{
     Delivery, Epoch, Failure, GateError, MadPort, Nonce, Packet, PortError, PortIdentity, PortSource,
     Renewal, Sink,
@@ -229,24 +229,74 @@ impl Store for Seam<Arc<dyn Store>> {
 pub struct Network {
     pub peers: Arc<dyn Peers>,
     pub brakes: Mutex<BTreeMap<String, Arc<Brake>>>,
+    /// The workers on the far side of a partition. What crosses it arrives when it heals.
+    pub apart: watch::Sender<BTreeSet<String>>,
 }
 
-impl Network {
+/// One worker's place in the network.
+#[derive(Clone)]
+pub struct Outlet {
+    pub network: Arc<Network>,
+    pub address: String,
+}
+
+impl Outlet {
+    async fn cross(&self, address: &str) {
+        let is_joined = |apart: &BTreeSet<String>| apart.contains(address) == apart.contains(&self.address);
+        _ = self.network.apart.subscribe().wait_for(is_joined).await;
+    }
+
     fn brake(&self, address: &str) -> Result<Arc<Brake>, PeerError> {
-        self.brakes.lock().get(address).cloned().ok_or_else(|| PeerError("connection refused".to_owned()))
+        let brake = self.network.brakes.lock().get(address).cloned();
+        brake.ok_or_else(|| PeerError("connection refused".to_owned()))
+    }
+}
+
+impl Seam<Outlet> {
+    async fn call<T>(
+        &self,
+        address: &str,
+        call: impl Future<Output = Result<T, PeerError>>,
+    ) -> Result<T, PeerError> {
+        let exchange = async {
+            self.inner.cross(address).await;
+            let answer = self.inner.brake(address)?.around(call).await;
+            self.inner.cross(address).await;
+            answer
+        };
+        self.brake.around(exchange).await
     }
 }
 
 #[async_trait]
-impl Peers for Seam<Arc<Network>> {
+impl Peers for Seam<Outlet> {
     async fn probe(&self, address: &str) -> Result<Vitals, PeerError> {
-        self.brake.around(self.inner.brake(address)?.around(self.inner.peers.probe(address))).await
+        self.call(address, self.inner.network.peers.probe(address)).await
+    }
+
+    async fn promise(&self, address: &str, plea: Plea) -> Result<Promise, PeerError> {
+        if self.sabotage == Sabotage::PromisesAreForged {
+            return Ok(Promise::Given);
+        }
+        self.call(address, self.inner.network.peers.promise(address, plea)).await
+    }
+
+    async fn relay(&self, address: &str, frame: Vec<u8>) -> Result<(), PeerError> {
+        self.call(address, self.inner.network.peers.relay(address, frame)).await
     }
 
     async fn follow(&self, address: &str, format: u32) -> Result<Feed, PeerError> {
         let far = self.inner.brake(address)?;
-        let feed = self.brake.around(far.around(self.inner.peers.follow(address, format))).await?;
-        Ok(self.brake.gated(far.gated(feed)))
+        let feed = self.call(address, self.inner.network.peers.follow(address, format)).await?;
+        let (outlet, address) = (self.inner.clone(), address.to_owned());
+        let carried = far.gated(feed).then(move |frame| {
+            let (outlet, address) = (outlet.clone(), address.clone());
+            async move {
+                outlet.cross(&address).await;
+                frame
+            }
+        });
+        Ok(self.brake.gated(carried.boxed()))
     }
 
     async fn recount(&self, address: &str, marks: weft_manager::events::Marks) -> Result<Feed, PeerError> {

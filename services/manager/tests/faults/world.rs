@@ -19,7 +19,7 @@ use crate::Sabotage;
 use crate::harness::{self, Cluster};
 use crate::ledger::Ledger;
 use crate::schedule::Random;
-use crate::seams::{Brake, Network, Seam};
+use crate::seams::{Brake, Network, Outlet, Seam};
 
 const SHAPES: [&str; 7] =
     ["tree-8", "tree-18", "tree3-16", "torus-3x2", "torus-5x1", "dragonfly-6", "irregular-32"];
@@ -35,7 +35,7 @@ pub struct World {
     pub members: Mutex<BTreeMap<PortId, Member>>,
     /// Shared by users' calls and workers' faults. A restore waits until it has it alone.
     pub routine: tokio::sync::RwLock<()>,
-    network: Arc<Network>,
+    pub network: Arc<Network>,
     sabotage: Sabotage,
 }
 
@@ -53,6 +53,8 @@ pub struct Seat {
     pub store: MemoryStore,
     pub agent: Option<Arc<Supervised>>,
     pub running: Mutex<Option<(Manager, Arc<Brake>)>>,
+    /// With another one, the next worker here is a stranger to the cluster.
+    pub node: Mutex<String>,
     config: Config,
 }
 
@@ -93,7 +95,6 @@ impl World {
             ..Options::default()
         };
         let cluster = Cluster::on(Simulator::start(fabric, options));
-        cluster.tolerate_idle_gates();
         let (sim, store) = (&cluster.sim, &cluster.store);
 
         let mut policy = Policy { lmc: Lmc(random.random_bool(0.2).into()), ..Policy::default() };
@@ -112,10 +113,15 @@ impl World {
             let store = store.client();
             store.set_latency(Duration::from_millis(*[0, 2, 40].choose(random).unwrap()));
             tracing::info!("{} on {}, agent: {}", config.name, sim.layout().describe(port), agent.is_some());
-            seats.push(Seat { port, store, agent, running: Mutex::default(), config });
+            let node = Mutex::new(config.node.clone());
+            seats.push(Seat { port, store, agent, running: Mutex::default(), node, config });
         }
         let ledger = Ledger::watch(sim, store);
-        let network = Arc::new(Network { peers: cluster.peers.clone(), brakes: Mutex::default() });
+        let network = Arc::new(Network {
+            peers: cluster.peers.clone(),
+            brakes: Mutex::default(),
+            apart: Default::default(),
+        });
         let (silent, members, routine) = Default::default();
         Self { cluster, ledger, seats, hosts, silent, members, routine, network, sabotage }
     }
@@ -130,12 +136,14 @@ impl World {
             Some(agent) => agent.clone(),
             None => Arc::new(self.sim.source(seat.port)),
         };
+        let outlet = Outlet { network: self.network.clone(), address: seat.config.address.clone() };
         let wrap = |parts: Parts| Parts {
             store: Arc::new(Seam { inner: parts.store, brake: brake.clone(), sabotage }),
             ports: Arc::new(Seam { inner: parts.ports, brake: brake.clone(), sabotage }),
-            peers: Arc::new(Seam { inner: self.network.clone(), brake: brake.clone(), sabotage }),
+            peers: Arc::new(Seam { inner: outlet, brake: brake.clone(), sabotage }),
         };
-        self.launch(seat.config.clone(), seat.store.clone(), vec![ports], wrap).await;
+        let config = Config { node: seat.node.lock().clone(), ..seat.config.clone() };
+        self.launch(config, seat.store.clone(), vec![ports], wrap).await;
         self.network.brakes.lock().insert(seat.config.address.clone(), brake.clone());
         *seat.running.lock() = Some((self.manager(seat.name()), brake));
     }

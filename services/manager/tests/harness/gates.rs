@@ -26,7 +26,6 @@ pub(super) struct Gates {
     /// Where each worker takes its port's events.
     sinks: BTreeMap<String, Sink>,
     violations: Violations,
-    pub tolerates_idle_gates: bool,
 }
 
 impl Gates {
@@ -40,7 +39,7 @@ impl Gates {
 
     fn open(&mut self, worker: &str, deadline: Instant) {
         for (other, &until) in &self.open_until {
-            if other != worker && Instant::now() < until && !self.tolerates_idle_gates {
+            if other != worker && Instant::now() < until {
                 report(&self.violations, format!("{ONE_WRITER}: {worker} opened its gate beside {other}"));
             }
         }

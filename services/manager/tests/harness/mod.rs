@@ -253,11 +253,6 @@ impl Cluster {
         self.sim.layout().port(self.sim.port(host)).guid.unwrap()
     }
 
-    /// Judges writers by their Sets alone. A few mixes of faults are known to leave two gates open for a moment.
-    pub fn tolerate_idle_gates(&self) {
-        self.gates.lock().tolerates_idle_gates = true;
-    }
-
     /// Runs by itself when the cluster is dropped.
     #[track_caller]
     pub fn assert_safe(&self) {

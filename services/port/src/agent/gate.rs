@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::SessionId;
 use crate::{Epoch, GateError, Nonce, Renewal};
 
-/// A worker has a keep-alive or two under way; older nonces are useless.
-const NONCES_KEPT: usize = 16;
+/// A master stamps about 30 in the time for which one is of use.
+const NONCES_KEPT: usize = 64;
 /// A fenced epoch matters only until its lease has run out.
 const FENCED_KEPT: usize = 256;
 
@@ -77,7 +77,17 @@ impl Gate {
         let running = self.admits(session, now).filter(|_| renewed);
         // Acknowledgements may overtake each other.
         let deadline = running.map_or(deadline, |running| running.deadline.max(deadline));
-        self.holder = Some(Holder { session, epoch, deadline });
+        // The new holder counts on this: with the promises of its backers, the old one could ask again at any time.
+        if let Some(other) = self.holder.replace(Holder { session, epoch, deadline })
+            && other.session != session
+        {
+            push_bounded(&mut self.fenced, other.epoch, FENCED_KEPT);
+        }
+        if !renewed {
+            // An earlier term that has yet to open the gate must ask the store again.
+            let others = self.claims.iter_mut().filter(|(other, _)| **other != session);
+            others.for_each(|(_, claim)| claim.nonces.clear());
+        }
         Ok(Renewal { lapsed: renewed && running.is_none() })
     }
 

@@ -67,7 +67,13 @@ async fn another_epoch_is_refused_only_while_a_deadline_runs_even_if_it_is_lower
     let foreign_nonce = old.port().stamp().await.unwrap();
     assert_eq!(new.port().open_gate(Epoch(2), foreign_nonce, LEASE).await, Err(GateError::Expired));
     lead(&new, 2).await.unwrap();
-    assert_eq!(lead(&old, 900).await, Err(GateError::Held(Epoch(2))));
+    assert_eq!(lead(&old, 901).await, Err(GateError::Held(Epoch(2))));
+    sleep(LEASE).await;
+    assert_eq!(
+        lead(&old, 900).await,
+        Err(GateError::Fenced(Epoch(900))),
+        "a term that lost the gate is over"
+    );
     assert_eq!(old.request(write(1)).await, Err(Failure::Fenced));
 }
 
@@ -117,6 +123,16 @@ async fn a_freeze_between_the_gate_and_the_send_is_told_to_every_session() {
     assert_eq!(events.try_recv(), Ok(PortEvent::Leaked(Epoch(3))));
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_term_that_was_slow_to_open_the_gate_cannot_use_a_renewal_from_before_its_successor() {
+    let agent = Wire::new(|_, _| ANSWER).agent();
+    let (old, new) = (worker(&agent, 4), worker(&agent, 4));
+    let nonce = old.port().stamp().await.unwrap();
+    lead(&new, 2).await.unwrap();
+    new.port().close_gate().await.unwrap();
+    assert_eq!(old.port().open_gate(Epoch(1), nonce, LEASE).await, Err(GateError::Expired));
+}
+
 proptest! {
     #[test]
     fn whatever_workers_do_the_one_that_may_write_is_the_last_whose_gate_opened_and_has_not_run_out(
@@ -127,12 +143,16 @@ proptest! {
             let agent = Wire::new(|_, _| ANSWER).agent();
             let mut workers: Vec<_> = (0..3).map(|epoch| (worker(&agent, 4), epoch)).collect();
             let mut writer: Option<(usize, Instant)> = None;
+            let (mut last, mut displaced) = (None, Vec::new());
             for (step, (index, action, milliseconds)) in steps.into_iter().enumerate() {
                 writer.take_if(|(_, deadline)| Instant::now() >= *deadline);
                 match action {
                     0 => {
-                        let free = writer.is_none_or(|(holder, _)| holder == index);
+                        let free = writer.is_none_or(|(holder, _)| holder == index) && !displaced.contains(&workers[index].1);
                         assert_eq!(lead(&workers[index].0, workers[index].1).await.is_ok(), free);
+                        if free {
+                            displaced.extend(last.replace(workers[index].1).filter(|&epoch| epoch != workers[index].1));
+                        }
                         writer = if free { Some((index, Instant::now() + LEASE)) } else { writer };
                     }
                     1 => workers[index].0.port().close_gate().await.unwrap(),

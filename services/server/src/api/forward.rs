@@ -8,23 +8,27 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 use tonic::{Code, Status};
 use tower::ServiceExt;
 use weft_api::Connection;
-use weft_manager::{Leader, Manager, Role};
+use weft_manager::{Leader, Manager, Peers, Role};
 
 use super::error::{no_master, status};
+use crate::peer::RemotePeers;
 use crate::security::{STREAMS_PER_CONNECTION, grpc_rule};
 use crate::{Caller, Credentials, connect};
 
 /// How long a call waits for a master. It covers a takeover with the default lease.
 const PATIENCE: Duration = Duration::from_secs(8);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
-/// How long a former master gets to answer what it was sent.
+/// How long a former master may be silent, while it has yet to answer what it was sent.
 const GRACE: Duration = Duration::from_secs(2);
 /// A new connection reads the token and certificate files again.
 const CONNECTION_LIFE: Duration = Duration::from_secs(10);
+
+/// The epoch of the master for which a forwarded call is meant.
+const MEANT_FOR: &str = "weft-forwarded-to";
 
 const WORKER_SERVICE: &str = "/weft.v1.WorkerService/";
 const FAILOVER: &str = "/weft.v1.WorkerService/Failover";
@@ -74,22 +78,32 @@ impl Forwarder {
         if path.starts_with(WORKER_SERVICE) && path != FAILOVER {
             return next.run(request).await;
         }
-        let may_forward = !request.headers().contains_key(Caller::FORWARDED);
-        let deadline = Instant::now() + PATIENCE;
+        let (passed, mut statuses) = (passed_epoch(request.headers()), forwarder.manager.watch_status());
+        let mut deadline = Instant::now() + PATIENCE;
         let outcome = loop {
-            match forwarder.destination(&path, may_forward).await {
-                Ok(Destination::Here) => return next.run(request).await,
-                Ok(Destination::There(leader, connection)) => {
-                    break forwarder.send(request, leader, *connection).await;
+            statuses.mark_unchanged();
+            match forwarder.manager.begin_call() {
+                // This master makes way, which takes a bounded time.
+                None => deadline = Instant::now() + PATIENCE,
+                Some(call) => {
+                    let call = Some(call).filter(|_| path != FAILOVER);
+                    match forwarder.destination(&path, passed).await {
+                        Ok(Destination::Here) => return next.run(request).await,
+                        Ok(Destination::There(leader, connection)) => {
+                            drop(call);
+                            break forwarder.send(request, leader, *connection).await;
+                        }
+                        Err(cause) if Instant::now() >= deadline => break Err(no_master(cause)),
+                        Err(_) => {}
+                    }
                 }
-                Err(cause) if Instant::now() >= deadline => break Err(no_master(cause)),
-                Err(_) => sleep(RETRY_INTERVAL).await,
             }
+            let _ = timeout(RETRY_INTERVAL, statuses.changed()).await;
         };
         outcome.unwrap_or_else(Status::into_http)
     }
 
-    async fn destination(&self, path: &str, may_forward: bool) -> Result<Destination, String> {
+    async fn destination(&self, path: &str, passed: u64) -> Result<Destination, String> {
         let own = self.manager.status();
         if own.role.holds_lease() {
             // An empty or inherited snapshot would pass for the truth: no partitions, no such port.
@@ -103,7 +117,8 @@ impl Forwarder {
                 false => Err(format!("{} has not finished its first look at the fabric", own.name)),
             };
         }
-        let Some(leader) = own.leader.filter(|leader| may_forward && leader.name != own.name) else {
+        let Some(leader) = own.leader.filter(|leader| leader.epoch.0 > passed && leader.name != own.name)
+        else {
             let concerns: String = own.concerns.values().map(|concern| format!(" ({concern})")).collect();
             return Err(format!("there is no master, and {} is {}{concerns}", own.name, own.role));
         };
@@ -136,13 +151,19 @@ impl Forwarder {
         }
         head.headers
             .insert(Caller::FORWARDED, caller.ok_or_else(|| Status::internal("the call has no caller"))?);
+        head.headers.insert(MEANT_FOR, leader.epoch.0.into());
         head.extensions.clear();
         let kept = self.kept(head.uri.path());
         let expects_a_new_master = head.uri.path() == FAILOVER;
         let replaced = async {
             let mut status = self.manager.watch_status();
             status.wait_for(|own| own.leader.as_ref() != Some(&leader)).await.map(drop).ok();
-            sleep(GRACE).await;
+            // One that has made way passes the call on, and the answer may take as long as any other.
+            let peers = RemotePeers::new(self.credentials.clone());
+            while tokio::join!(timeout(GRACE, peers.probe(&leader.address)), sleep(GRACE))
+                .0
+                .is_ok_and(|it| it.is_ok())
+            {}
         };
         let answer = tokio::select! {
             answer = connection.oneshot(http::Request::from_parts(head, tonic::body::Body::new(body))) => answer.ok(),
@@ -164,5 +185,15 @@ impl Forwarder {
             }
             _ => Ok(response.into_response()),
         }
+    }
+}
+
+/// A call that was forwarded goes on only to a later master, so it cannot circle between workers whose news is stale.
+fn passed_epoch(headers: &http::HeaderMap) -> u64 {
+    match headers.contains_key(Caller::FORWARDED) {
+        true => {
+            headers.get(MEANT_FOR).and_then(|epoch| epoch.to_str().ok()?.parse().ok()).unwrap_or(u64::MAX)
+        }
+        false => 0,
     }
 }

@@ -127,12 +127,13 @@ impl WorkerService for Service {
         let (request, change) = asked(request);
         let (successor, whither) = match request.successor {
             Some(failover_request::Successor::To(name)) => {
-                (Successor::Named(name.clone()), format!("to {name:.200}"))
+                (Some(Successor::Named(name.clone())), format!("to {name:.200}"))
             }
             Some(failover_request::Successor::AwayFrom(node)) => {
-                (Successor::AwayFrom(node.clone()), format!("away from {node:.200}"))
+                (Some(Successor::AwayFrom(node.clone())), format!("away from {node:.200}"))
             }
-            _ => (Successor::Any, "to any standby".to_owned()),
+            Some(failover_request::Successor::Force(true)) => (None, "by force".to_owned()),
+            _ => (Some(Successor::Any), "to any standby".to_owned()),
         };
         // Beforehand, since the event stream of this worker ends with its term.
         let message = format!("{} asks for a failover {whither}", change.caller);
@@ -140,7 +141,10 @@ impl WorkerService for Service {
             .events()
             .record(EventKind::Change { caller: change.caller.clone(), ports: Vec::new() }, message);
         let change = ChangeOptions { summary: format!("a failover {whither}"), ..change };
-        let handover = self.manager.failover(successor).await;
+        let handover = match successor {
+            Some(successor) => self.manager.failover(successor).await,
+            None => self.manager.force_takeover().await,
+        };
         let handover =
             handover.inspect_err(|error| self.manager.note_refusal(&change, error)).map_err(failed)?;
         reply(FailoverResponse { former_master: handover.from, master: Some(leader(handover.to)) })

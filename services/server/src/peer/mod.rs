@@ -1,16 +1,20 @@
 //! Workers' calls to each other, over gRPC.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status};
 use weft_api::Connection;
 use weft_manager::events::Marks;
-use weft_manager::{Feed, Manager, PeerError, Peers, Position, Role, Vitals};
+use weft_manager::{Feed, Manager, PeerError, Peers, Plea, Position, Promise, Role, Vitals};
 use weft_port::Epoch;
+use weft_store::LeaseId;
 
 use self::proto::peer_service_client::PeerServiceClient;
 use self::proto::peer_service_server::{PeerService, PeerServiceServer};
@@ -24,6 +28,8 @@ mod proto {
 const LARGEST_FRAME: usize = 64 << 20;
 /// Each may hold a snapshot of its own.
 const FOLLOWERS: usize = 32;
+/// A new connection reads the token and certificate files again.
+const CONNECTION_LIFE: Duration = Duration::from_secs(60);
 
 pub fn service(manager: Manager) -> PeerServiceServer<Service> {
     PeerServiceServer::new(Service { manager, followers: Semaphore::new(FOLLOWERS).into() })
@@ -56,6 +62,27 @@ impl PeerService for Service {
         Ok(Response::new(proto::ProbeResponse { role: role.name().to_owned(), serving, position }))
     }
 
+    async fn promise(
+        &self,
+        request: Request<proto::PromiseRequest>,
+    ) -> Result<Response<proto::PromiseResponse>, Status> {
+        let proto::PromiseRequest { lease, name, node, nanoseconds } = request.into_inner();
+        let plea = Plea { lease: LeaseId(lease), name, node, length: Duration::from_nanos(nanoseconds) };
+        let promise = self.manager.promise(&plea);
+        let (given, term_is_over) = (promise == Promise::Given, promise == Promise::Over);
+        Ok(Response::new(proto::PromiseResponse { given, term_is_over }))
+    }
+
+    async fn relay(
+        &self,
+        request: Request<proto::RelayRequest>,
+    ) -> Result<Response<proto::RelayResponse>, Status> {
+        let taken = self.manager.take_relayed(&request.get_ref().frame);
+        taken
+            .map(|()| Response::new(proto::RelayResponse {}))
+            .map_err(|error| Status::failed_precondition(error.0))
+    }
+
     async fn follow(
         &self,
         request: Request<proto::FollowRequest>,
@@ -80,15 +107,20 @@ impl PeerService for Service {
 }
 
 /// Each call has a connection of its own, so none waits behind a snapshot or on a dead socket.
-pub struct RemotePeers(Credentials);
+pub struct RemotePeers {
+    credentials: Credentials,
+    /// By address, those whose last call for a promise was answered. Such calls come too often for a handshake each.
+    idle: Mutex<BTreeMap<String, (Instant, PeerServiceClient<Connection>)>>,
+}
 
 impl RemotePeers {
     pub fn new(credentials: Credentials) -> Self {
-        Self(credentials)
+        Self { credentials, idle: Mutex::default() }
     }
 
     async fn client(&self, address: &str) -> Result<PeerServiceClient<Connection>, PeerError> {
-        let connection = connect(address, &self.0).await.map_err(|error| PeerError(error.to_string()))?;
+        let connection =
+            connect(address, &self.credentials).await.map_err(|error| PeerError(error.to_string()))?;
         Ok(PeerServiceClient::new(connection).max_decoding_message_size(LARGEST_FRAME))
     }
 }
@@ -105,6 +137,32 @@ impl Peers for RemotePeers {
                 .position
                 .map(|held| Position { epoch: Epoch(held.epoch), sequence: held.sequence }),
         })
+    }
+
+    async fn promise(&self, address: &str, plea: Plea) -> Result<Promise, PeerError> {
+        let idle = {
+            let mut idle = self.idle.lock();
+            idle.retain(|_, (made, _)| made.elapsed() < CONNECTION_LIFE);
+            idle.remove(address)
+        };
+        let (made, mut client) = match idle {
+            Some(idle) => idle,
+            None => (Instant::now(), self.client(address).await?),
+        };
+        let Plea { lease, name, node, length } = plea;
+        let request =
+            proto::PromiseRequest { lease: lease.0, name, node, nanoseconds: length.as_nanos() as u64 };
+        let answer = client.promise(request).await.map_err(failed)?.into_inner();
+        self.idle.lock().insert(address.to_owned(), (made, client));
+        Ok(match answer {
+            proto::PromiseResponse { term_is_over: true, .. } => Promise::Over,
+            proto::PromiseResponse { given: true, .. } => Promise::Given,
+            _ => Promise::Withheld,
+        })
+    }
+
+    async fn relay(&self, address: &str, frame: Vec<u8>) -> Result<(), PeerError> {
+        self.client(address).await?.relay(proto::RelayRequest { frame }).await.map(drop).map_err(failed)
     }
 
     async fn follow(&self, address: &str, format: u32) -> Result<Feed, PeerError> {

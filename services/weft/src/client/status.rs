@@ -44,6 +44,9 @@ pub enum Command {
         /// Take any standby that does not depend on this machine
         #[arg(long, value_name = "NODE")]
         away_from: Option<String>,
+        /// End a takeover's wait for proof: the last master and its standbys are off for good
+        #[arg(long, conflicts_with_all = ["to", "away_from"])]
+        force: bool,
     },
 }
 
@@ -61,8 +64,9 @@ impl Command {
                     )
                 })
             }
-            Self::Failover { to, away_from } => {
+            Self::Failover { to, away_from, force } => {
                 let successor = to.map(Successor::To).or(away_from.map(Successor::AwayFrom));
+                let successor = successor.or(force.then_some(Successor::Force(true)));
                 let done =
                     connect(global).await?.workers().failover(v1::FailoverRequest { successor }).await?;
                 global.show(done.get_ref(), |done| match &done.master {

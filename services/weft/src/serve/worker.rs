@@ -71,7 +71,7 @@ pub struct Serve {
     /// How often to read every port and table [default: 1h]
     #[arg(long, value_name = "TIME", value_parser = duration_within("1s", "1year"))]
     full_sweep_interval: Option<Duration>,
-    /// How long a frozen master holds up its successor [default: 3s]
+    /// The length of a worker's lease in etcd. A frozen master is replaced after a quarter of it [default: 3s]
     #[arg(long, value_name = "TIME", value_parser = duration_within("1s", "1h"))]
     lease_ttl: Option<Duration>,
     /// Lead even if the store describes another fabric than the one that this worker is cabled to

@@ -37,13 +37,12 @@ async fn behind_one_agent_a_takeover_tells_no_host_anything() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_crash_behind_another_agent_leaves_no_proof_and_is_outwaited() {
+async fn an_agent_that_answers_alone_proves_its_worker_dead() {
     let cluster = Cluster::new();
     let [(first, _), (second, _)] = ["host-0", "host-16"].map(|host| agent(&cluster, host));
     pair_behind(&cluster, &[&first], &[&second]).await;
     cluster.crash("a").await;
-    let waited = cluster.until_serving("b").await;
-    assert!((LEASE * 5 / 6..LEASE * 4 / 3).contains(&waited), "{waited:?}");
+    assert!(cluster.until_serving("b").await < LEASE / 12);
     cluster.settle().await;
 }
 

@@ -49,6 +49,7 @@ async fn only_the_lease_holder_takes_part_in_the_election() {
         SmState::NOT_ACTIVE
     );
     cluster.store.set_running(false);
+    cluster.freeze("b");
     sleep(LEASE).await;
     assert_eq!(ask(&cluster, "host-0", get()).await.unwrap().state(), SmState::NOT_ACTIVE);
 }

@@ -8,7 +8,7 @@ use weft_manager::report::ProblemKind;
 use weft_manager::{Role, Successor};
 use weft_store::{Change, Store};
 
-use crate::harness::{Cluster, LEASE, waiting};
+use crate::harness::{Cluster, LEASE, config, waiting};
 
 #[tokio::test(start_paused = true)]
 async fn a_cluster_at_rest_writes_nothing_to_the_store() {
@@ -19,8 +19,11 @@ async fn a_cluster_at_rest_writes_nothing_to_the_store() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn without_the_store_the_master_answers_hosts_and_writes_nothing() {
-    let cluster = Cluster::pair().await;
+async fn without_the_store_a_lone_master_answers_hosts_and_writes_nothing() {
+    let cluster = Cluster::new();
+    cluster.start(config("a"), "host-0").await;
+    cluster.settle().await;
+    cluster.sim.take_counts();
     let epoch = cluster.status("a").leader.unwrap().epoch;
     cluster.store.set_running(false);
     sleep(LEASE).await;
@@ -60,7 +63,8 @@ async fn a_key_that_vanishes_under_an_unknowing_master_is_outwaited() {
         } else {
             cluster.store.delete_master_key();
         }
-        assert!(cluster.until_serving("b").await >= LEASE);
+        // Only the record of the term says that the promise of b is enough.
+        assert!(cluster.until_serving("b").await >= if is_wiped { LEASE } else { LEASE / 5 });
         cluster.store_of("a").set_reachable(true);
         assert_eq!((cluster.settle().await.as_str(), cluster.lids()), ("b", lids));
     }
