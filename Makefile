@@ -85,6 +85,8 @@ package: build
 benchmark: build
 	@$(need) $(to_simulate) etcd-client
 	cargo run --locked --release -p weft-benchmark -- compare
+	cargo run --locked --release -p weft-benchmark -- lanes
+	cargo run --locked --release -p weft-benchmark -- repairs
 	@$(tools); cargo run --locked --release -p weft-benchmark -- failover
 	cargo run --locked --release -p weft-benchmark -- scale
 	@$(tools); cargo bench --locked --workspace --no-fail-fast --bench routing --bench paths --bench window --bench joins --bench counters --bench load

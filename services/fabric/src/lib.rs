@@ -14,5 +14,5 @@ pub mod text;
 pub mod topology;
 
 pub use lids::{LidMap, LidOwner, LidRange};
-pub use model::{Fabric, LinearTable, Node, NodeId, Port, PortId, PortKey, Subnet, Switch};
+pub use model::{Fabric, LaneMap, LaneRow, LinearTable, Node, NodeId, Port, PortId, PortKey, Subnet, Switch};
 pub use policy::Policy;

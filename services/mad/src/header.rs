@@ -81,6 +81,9 @@ code!(AttributeId(u16) {
     LINEAR_FORWARDING_TABLE = 0x19 "LinearForwardingTable",
     MULTICAST_FORWARDING_TABLE = 0x1B "MulticastForwardingTable",
     SM_INFO = 0x20 "SMInfo",
+    GENERAL_INFO = 0xFF17 "GeneralInfo",
+    ADAPTIVE_ROUTING_INFO = 0xFF20 "ARInfo",
+    EXTENDED_PORT_INFO = 0xFF90 "ExtendedPortInfo",
 });
 
 /// The SA numbers its records on its own, so their IDs overlap those above, and `name` does not know them.

@@ -18,6 +18,7 @@ pub mod sa;
 mod sm_info;
 mod smp;
 mod table;
+mod vendor;
 
 pub use address::{Address, GlobalRoute};
 pub use field::{Attribute, Field, Layout, Truncated};
@@ -33,3 +34,4 @@ pub use port_info::{Capabilities, Capabilities2, PhysicalState, PortInfo, PortSt
 pub use sm_info::{Priority, SmControl, SmInfo, SmState};
 pub use smp::{DirectedRoute, SMP_DATA_SIZE, Smp, SmpData};
 pub use table::{GuidBlock, LinearBlock, MulticastBlock, PKeyBlock, SlToVlTable, VlArbitrationBlock};
+pub use vendor::{AdaptiveRoutingInfo, ExtendedPortInfo, GeneralInfo};

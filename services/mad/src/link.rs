@@ -80,13 +80,16 @@ impl Width {
     }
 }
 
-/// The speed of one lane. FDR10 is QDR to everything but a vendor attribute.
+/// The speed of one lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Speed {
     Sdr,
     Ddr,
     Qdr,
+    /// It is QDR to everything but a vendor attribute, so it can be seen and not be chosen.
+    #[serde(skip)]
+    Fdr10,
     Fdr,
     Edr,
     Hdr,
@@ -95,17 +98,22 @@ pub enum Speed {
 }
 
 impl Speed {
-    /// Slowest first.
+    /// Those that PortInfo names, slowest first.
     pub const ALL: [Self; 8] =
         [Self::Sdr, Self::Ddr, Self::Qdr, Self::Fdr, Self::Edr, Self::Hdr, Self::Ndr, Self::Xdr];
 
     pub fn name(self) -> &'static str {
-        ["SDR", "DDR", "QDR", "FDR", "EDR", "HDR", "NDR", "XDR"][self as usize]
+        ["SDR", "DDR", "QDR", "FDR10", "FDR", "EDR", "HDR", "NDR", "XDR"][self as usize]
+    }
+
+    /// Its place in `ALL`.
+    fn rank(self) -> usize {
+        self as usize - usize::from(self >= Self::Fdr10)
     }
 
     /// Its bit in PortInfo's LinkSpeed, LinkSpeedExt and LinkSpeedExt2 fields; two of the three are 0.
     pub fn bits(self) -> [u8; 3] {
-        match self as u8 {
+        match self.rank() {
             rank @ 0..=2 => [1 << rank, 0, 0],
             rank @ 3..=6 => [0, 1 << (rank - 3), 0],
             _ => [0, 0, 1],
@@ -157,7 +165,7 @@ impl Rate {
             [16, 17, 21, 23, 24],
             [17, 21, 23, 24, 24],
         ];
-        Some(Self(CODES[speed as usize][width.rank()?]))
+        Some(Self(CODES[speed.rank()][width.rank()?]))
     }
 
     /// In Mb/s; 0 for a code that names no rate.

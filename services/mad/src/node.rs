@@ -56,14 +56,16 @@ layout!(
 );
 
 impl NodeInfo {
+    /// It sells NVIDIA's chips under device IDs of its own.
+    pub(crate) const BULL: u32 = 0x119F;
+
     /// Whether another SM may have left adaptive routing on. Such a switch shows a forwarding table that it does
-    /// not use, until each block is written. No public attribute tells, so this goes by the model.
+    /// not use, until each block is written. This goes by the model alone.
     pub fn may_route_adaptively(&self) -> bool {
         // NVIDIA's device IDs rise with each generation, and other vendors sell its chips under the same IDs.
         const SWITCH_X: u16 = 0xC738;
-        // Bull sells them under IDs of its own.
-        const BULL: u32 = 0x119F;
-        self.node_type() == NodeType::SWITCH && (self.device_id() >= SWITCH_X || self.vendor_id() == BULL)
+        self.node_type() == NodeType::SWITCH
+            && (self.device_id() >= SWITCH_X || self.vendor_id() == Self::BULL)
     }
 }
 

@@ -11,6 +11,7 @@ mod column;
 mod dependencies;
 mod engine;
 mod graph;
+mod lanes;
 mod load;
 pub mod multicast;
 mod network;
@@ -28,8 +29,9 @@ use weft_fabric::policy::{EngineName, RoutingPolicy};
 use weft_fabric::{Fabric, LidMap, PortId};
 use weft_mad::{Lid, NodeGuid};
 
-pub use crate::analysis::{Analysis, LinkLoad, analyse};
+pub use crate::analysis::{Analysis, Judgement, LinkLoad, analyse, judge};
 pub use crate::engine::{absent_roots, route};
+pub use crate::lanes::{LaneRouting, Lanes};
 pub use crate::repair::repair;
 pub use crate::verify::{Violation, verify};
 pub use crate::write_order::{BlockWrite, write_order};
@@ -54,7 +56,7 @@ pub struct Routing {
     /// For LinearFDBTop.
     pub top: Lid,
     pub summary: Summary,
-    /// `None` where the tables have a credit loop.
+    /// `None` where the tables have a credit loop on one lane.
     proof: Option<Arc<proof::Proof>>,
 }
 
@@ -96,7 +98,8 @@ impl Summary {
         if self.engine.is_some() || previous.engine.is_none() {
             return self;
         }
-        Self { credit_loop: self.credit_loop, ..previous.clone() }
+        let failures = if self.failures.is_empty() { previous.failures.clone() } else { self.failures };
+        Self { credit_loop: self.credit_loop, failures, ..previous.clone() }
     }
 }
 

@@ -13,6 +13,7 @@ const SIBLINGS: u8 = 7;
 /// When every host sends to one random other, a flow shares a channel with `paths / hosts` others. So the time
 /// that it needs there goes with `(hosts + paths) * slowness`, and that is the cost. Paths to the flow's own
 /// destination never compete with it, so they are taken off before that destination is routed again.
+#[derive(Clone)]
 pub struct Loads {
     /// By channel: pairs of hosts.
     paths: Vec<u64>,

@@ -26,6 +26,33 @@ pub fn plan(
     groups: &BTreeMap<Lid, Vec<PortId>>,
     top: Lid,
 ) -> Vec<Vec<MulticastWrite>> {
+    plan_trees(fabric, avoid, groups, top, Roots::Kept)
+}
+
+/// As `plan`, but every tree is made of shortest ways to the same root. Packets then go only up and down, so the
+/// groups cannot deadlock each other on a lane that carries nothing else.
+pub fn plan_from_one_root(
+    fabric: &Fabric,
+    avoid: &BTreeSet<PortId>,
+    groups: &BTreeMap<Lid, Vec<PortId>>,
+    top: Lid,
+) -> Vec<Vec<MulticastWrite>> {
+    plan_trees(fabric, avoid, groups, top, Roots::Shared)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Roots {
+    Kept,
+    Shared,
+}
+
+fn plan_trees(
+    fabric: &Fabric,
+    avoid: &BTreeSet<PortId>,
+    groups: &BTreeMap<Lid, Vec<PortId>>,
+    top: Lid,
+    roots: Roots,
+) -> Vec<Vec<MulticastWrite>> {
     let graph = Graph::new(fabric, avoid);
     let number = |mlid: Lid| usize::from(mlid.0 - Lid::FIRST_MULTICAST.0);
     let mut blocks: BTreeMap<usize, Vec<(usize, &[PortId])>> = BTreeMap::new();
@@ -37,7 +64,8 @@ pub fn plan(
     }
     let capacity =
         |&id| fabric.node(id).switch_info().map_or(usize::MAX, |info| info.multicast_fdb_cap().into());
-    let planner = Planner { fabric, graph: &graph, capacities: graph.nodes.iter().map(capacity).collect() };
+    let planner =
+        Planner { fabric, graph: &graph, roots, capacities: graph.nodes.iter().map(capacity).collect() };
     let mut stages = vec![Vec::new(), Vec::new()];
     for (block, groups) in blocks {
         planner.plan_block(block, &groups, &mut stages);
@@ -49,6 +77,7 @@ pub fn plan(
 struct Planner<'a> {
     fabric: &'a Fabric,
     graph: &'a Graph,
+    roots: Roots,
     /// By switch: how many MLIDs it holds.
     capacities: Vec<usize>,
 }
@@ -79,11 +108,13 @@ impl Planner<'_> {
             let mut old = vec![Ports::default(); self.graph.len()];
             cells.iter().for_each(|cell| old[cell.switch][cell.position] = cell.wanted[0][slot]);
             let new = self.tree(group, members, &old);
-            // New branches wait until old ones are cut, or the two together might form a loop.
-            let cuts_a_link = cells.iter().any(|cell| {
-                let cut = old[cell.switch][cell.position] & !new[cell.switch][cell.position];
-                cut != 0 && self.leads_to_a_switch(cell, cut)
-            });
+            // New branches wait until old ones are cut, or the two together might form a loop. Under a shared root, it
+            // could be a credit loop with another group's.
+            let cuts_a_link = self.roots == Roots::Shared
+                || cells.iter().any(|cell| {
+                    let cut = old[cell.switch][cell.position] & !new[cell.switch][cell.position];
+                    cut != 0 && self.leads_to_a_switch(cell, cut)
+                });
             for cell in &mut cells {
                 let (old, new) = (old[cell.switch][cell.position], new[cell.switch][cell.position]);
                 cell.wanted[0][slot] = if cuts_a_link { old & new } else { new };
@@ -129,9 +160,39 @@ impl Planner<'_> {
             return ports;
         }
 
+        let may_cross = |exit| holds(graph.channel(exit).to);
+        let mut search = match self.roots {
+            Roots::Kept => self.along_old_tree(group, &homes, old),
+            Roots::Shared => Search::from(graph, graph.switches().find(|&at| holds(at)).unwrap_or(homes[0])),
+        };
+        search.spread(graph, group, &homes, may_cross);
+        for mut at in homes {
+            while let Some(up) = search.take_parent(at) {
+                for link in [graph.channel(up), graph.channel(graph.channel(up).back)] {
+                    set(&mut ports[link.from as usize], link.port.0);
+                }
+                at = graph.channel(up).to;
+            }
+        }
+        // Where the root is no member, the stem that leads to it serves nobody.
+        let mut at = search.order[0];
+        while ports[at as usize].iter().map(|mask| mask.count_ones()).sum::<u32>() == 1
+            && let Some(link) = graph.links(at).iter().find(|link| has(&ports[at as usize], link.port.0))
+        {
+            let back = graph.channel(link.back).port.0;
+            ports[at as usize] = Ports::default();
+            ports[link.to as usize][usize::from(back / 16)] &= !(1 << (back % 16));
+            at = link.to;
+        }
+        ports
+    }
+
+    /// The largest piece of the old tree stays, and the other members will take their shortest way to it.
+    fn along_old_tree(&self, group: usize, homes: &[u32], old: &[Ports]) -> Search {
+        let graph = self.graph;
         let was_used = |channel: u32| {
             let link = graph.channel(channel);
-            holds(link.from) && has(&old[link.from as usize], link.port.0)
+            group < self.capacities[link.from as usize] && has(&old[link.from as usize], link.port.0)
         };
         let mut pieces = Parts::new(graph.len());
         let mut is_kept = vec![false; graph.channels.len()];
@@ -146,20 +207,9 @@ impl Planner<'_> {
         let mut sizes = vec![0; graph.len()];
         homes.iter().for_each(|&home| sizes[pieces.find(home) as usize] += 1);
         let root = homes.iter().copied().min_by_key(|&home| Reverse(sizes[pieces.find(home) as usize]));
-
-        // The largest piece of the old tree stays, and the other members take their shortest way to it.
         let mut search = Search::from(graph, root.unwrap_or(homes[0]));
-        search.spread(graph, group, &homes, |exit| is_kept[exit as usize]);
-        search.spread(graph, group, &homes, |exit| holds(graph.channel(exit).to));
-        for mut at in homes {
-            while let Some(up) = search.take_parent(at) {
-                for link in [graph.channel(up), graph.channel(graph.channel(up).back)] {
-                    set(&mut ports[link.from as usize], link.port.0);
-                }
-                at = graph.channel(up).to;
-            }
-        }
-        ports
+        search.spread(graph, group, homes, |exit| is_kept[exit as usize]);
+        search
     }
 }
 

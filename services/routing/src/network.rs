@@ -153,6 +153,12 @@ impl<'a> Network<'a> {
         self.targets.iter().filter(|target| target.kind != Kind::Host).copied().collect()
     }
 
+    /// The end port that has the LID.
+    pub fn port(&self, target: &Target) -> PortId {
+        let exit = self.graph.nodes[target.home as usize].port(target.port);
+        self.fabric.port(exit).peer.unwrap_or(exit)
+    }
+
     pub fn name(&self, switch: u32) -> String {
         let node = self.fabric.node(self.graph.nodes[switch as usize]);
         format!("\"{}\" ({})", node.description, node.guid())

@@ -120,15 +120,22 @@ impl<'a> Tables<'a> {
     }
 
     pub fn finish(self, network: &Network, summary: Summary, survey: Survey) -> Routing {
+        let routing = self.unproven(network, summary);
+        let rows = network.graph.nodes.iter().filter_map(|id| routing.tables[id.index()].clone());
+        let proof =
+            (!routing.summary.credit_loop).then(|| Arc::new(Proof::new(network, rows.collect(), survey)));
+        Routing { proof, ..routing }
+    }
+
+    /// For tables that are not known to be safe on one lane.
+    pub fn unproven(self, network: &Network, summary: Summary) -> Routing {
         let mut tables = vec![None; network.fabric.slots().len()];
         for (row, &id) in self.rows.into_iter().zip(&network.graph.nodes) {
             let same = entries(network.fabric, id)
                 .filter(|held| std::ptr::eq(held.as_slice(), &*row) || held.as_slice() == &*row);
             tables[id.index()] = Some(same.cloned().unwrap_or_else(|| Arc::new(row.into_owned())));
         }
-        let rows = network.graph.nodes.iter().filter_map(|id| tables[id.index()].clone());
-        let proof = (!summary.credit_loop).then(|| Arc::new(Proof::new(network, rows.collect(), survey)));
-        Routing { tables, top: network.top, summary, proof }
+        Routing { tables, top: network.top, summary, proof: None }
     }
 }
 

@@ -14,10 +14,14 @@ use crate::{Input, RoutingError};
 /// Why tables may not be used.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Violation {
-    #[error("packets from {switch} do not reach LID {lid}")]
-    Unreachable { switch: String, lid: Lid },
+    #[error("packets from {switch} do not reach LID {lid} of {port}")]
+    Unreachable { switch: String, lid: Lid, port: String },
     #[error("the routes have a credit loop through {}", .ports.join(", "))]
     CreditLoop { ports: Vec<String> },
+    #[error("the paths from {switch} have no service level")]
+    NoLevel { switch: String },
+    #[error("service level {level} has no lane to itself on some link")]
+    NoLane { level: u8 },
     #[error(transparent)]
     Unroutable(#[from] RoutingError),
 }
@@ -29,9 +33,10 @@ pub fn verify(input: &Input) -> Result<(), Violation> {
     Survey::of(&network, &Tables::programmed(&network), &network.targets).judge(&network, false).map(drop)
 }
 
-/// Whether the operator asked for `minhop` and accepts its credit loops.
+/// Whether the operator asked for `minhop` or `file`, and accepts its credit loops.
 pub fn tolerates_credit_loops(policy: &RoutingPolicy) -> bool {
-    policy.allow_credit_loops && policy.engines.contains(&EngineName::Minhop)
+    policy.allow_credit_loops
+        && policy.engines.iter().any(|engine| matches!(engine, EngineName::Minhop | EngineName::File))
 }
 
 /// What the tables do with every packet that may be sent.
@@ -87,7 +92,11 @@ impl Survey {
     /// Returns whether there is a credit loop, which is a violation unless `tolerant`.
     pub fn judge(&self, network: &Network, tolerant: bool) -> Result<bool, Violation> {
         if let Some(&(target, switch)) = self.broken.first() {
-            return Err(Violation::Unreachable { switch: network.name(switch), lid: target.lid });
+            return Err(Violation::Unreachable {
+                switch: network.name(switch),
+                lid: target.lid,
+                port: network.fabric.describe(network.port(&target)),
+            });
         }
         match self.turns.sorted_channels(&network.graph) {
             Ok(_) => Ok(false),

@@ -16,7 +16,7 @@ mod request;
 mod stored;
 mod wish;
 
-pub use answer::{Answer, Read, Readings, Sources};
+pub use answer::{Answer, Explanation, Read, Readings, Sources};
 pub use directory::Directory;
 pub use refusal::{Reason, Refusal};
 pub use registrar::{Effects, Registrar, Report};

@@ -28,6 +28,10 @@ pub enum Reason {
     CannotCreate,
     #[error("the group does not exist, and only a full member can create it")]
     NoSuchGroup,
+    #[error(
+        "multi-lane routes leave multicast only service level 0 and that of the group's partition, not {0}"
+    )]
+    LevelOfRoutes(u8),
     #[error("a host may not give a group that MGID")]
     ReservedMgid,
     #[error("it may not act for the port {0}")]

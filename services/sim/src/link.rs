@@ -52,7 +52,13 @@ pub fn at_power_on(node: &Node) -> Node {
                 .with_partition_enforcement_inbound(false)
                 .with_partition_enforcement_outbound(false)
         });
-        *port = weft_fabric::Port { guid: port.guid, info, peer: port.peer, ..Default::default() };
+        *port = weft_fabric::Port {
+            guid: port.guid,
+            info,
+            peer: port.peer,
+            is_fdr10: port.is_fdr10,
+            ..Default::default()
+        };
     }
     if let Some(switch) = &mut fresh.switch {
         switch.linear = LinearTable::default();
@@ -185,6 +191,7 @@ impl State {
         self.kept_rates.retain(|port, _| port.node != id);
         let device = self.device(id);
         device.unused_blocks.clear();
+        device.shows_adaptive_routing = false;
         device.leases.clear();
         device.sl_to_vl.clear();
     }

@@ -51,6 +51,7 @@ impl Simulator {
             let block = |index| (index, tables.linear.block(index).unwrap_or(LinearBlock::UNROUTED));
             let blocks = (0..=top.0 / LinearBlock::LIDS as u16).map(block).collect();
             state.device(switch).unused_blocks = blocks;
+            state.device(switch).shows_adaptive_routing = true;
         });
     }
 

@@ -79,6 +79,8 @@ pub struct Device {
     pub sl_to_vl: BTreeMap<(PortNumber, PortNumber), SlToVlTable>,
     /// The forwarding blocks that a Get shows while adaptive routing uses others.
     pub unused_blocks: BTreeMap<u16, LinearBlock>,
+    /// What ARInfo says. Nothing public tells whether writing the blocks clears it, so only a loss of power does.
+    pub shows_adaptive_routing: bool,
 }
 
 pub struct State {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weft_fabric::text::TextError;
-use weft_fabric::{LidMap, LidOwner, LidRange, Policy};
+use weft_fabric::{LaneMap, LidMap, LidOwner, LidRange, Policy};
 use weft_mad::{Lid, Lmc, PortGuid};
 use weft_sa::Record;
 
@@ -30,6 +30,8 @@ struct Document {
     policy: Option<Policy>,
     lids: Vec<Assignment>,
     registry: Vec<Record>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lanes: Option<LaneMap>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +52,7 @@ pub fn format(stored: &Stored) -> Vec<u8> {
         policy: stored.policy.clone(),
         lids: lids.collect(),
         registry: stored.registry.records().collect(),
+        lanes: (!stored.lanes.rows().is_empty()).then(|| stored.lanes.clone()),
     });
     text.push(b'\n');
     text
@@ -73,6 +76,7 @@ pub fn parse(text: &str) -> Result<Stored, TextError> {
         lids: lid_map(document.lids)?,
         policy: document.policy,
         registry: document.registry.into_iter().collect(),
+        lanes: document.lanes.unwrap_or_default(),
         adopt_live_lids: true,
         ..Stored::default()
     })
@@ -210,6 +214,7 @@ async fn write(writer: &Writer, policy: Option<&Policy>, state: &Stored) -> Resu
     if let Some(policy) = policy {
         writer.put_policy(None, policy).await?;
     }
+    writer.put_lanes(None, &state.lanes).await?;
     writer.put_registry(&state.registry.records().map(weft_sa::Change::Put).collect::<Vec<_>>()).await?;
     writer
         .commit(&[keys::RESTORING, keys::UNWRITTEN, keys::GIVEN].map(|key| Change::Delete(key.into())))

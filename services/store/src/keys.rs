@@ -18,6 +18,7 @@ pub const TERM: &str = "term";
 pub const STATE: &str = "state/";
 pub const ADOPT_LIVE_LIDS: &str = "state/adopt-live-lids";
 pub const GIVEN: &str = "state/given";
+pub const LANES: &str = "state/lanes/";
 pub const LIDS: &str = "state/lids/";
 pub const POLICY: &str = "state/policy/";
 pub const REGISTRY: &str = "state/registry/";

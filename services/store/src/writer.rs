@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::Mutex;
 use weft_fabric::policy::Given;
-use weft_fabric::{LidOwner, LidRange, Policy};
+use weft_fabric::{LaneMap, LidOwner, LidRange, Policy};
 use weft_port::Epoch;
 
 use crate::records::policy::{Layout, Slot};
-use crate::records::{decode, encode, lids, policy};
+use crate::records::{decode, encode, lanes, lids, policy};
 use crate::{Change, Condition, Master, Result, Seen, Store, StoreError, keys};
 
 /// Room for the sequence key, and for the changes that finish a batch.
@@ -124,6 +124,14 @@ impl Writer {
             self.commit(&[slot.clear()]).await?;
         }
         Ok((None, Layout::empty(slot)))
+    }
+
+    /// `old` is the map that is stored, if that is certain. A map that only gains rows costs only those.
+    pub async fn put_lanes(&self, old: Option<&LaneMap>, new: &LaneMap) -> Result<()> {
+        for changes in lanes::changes(old, new) {
+            self.commit_in_batches(&changes).await?;
+        }
+        Ok(())
     }
 
     /// Records that the fabric shows the policy that was last stored.

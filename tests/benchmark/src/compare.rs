@@ -162,7 +162,8 @@ impl Cast {
     }
 }
 
-fn merits(fabric: &Fabric) -> anyhow::Result<[String; 3]> {
+/// The bandwidth, the pairs on the busiest link, and whether one lane would have a credit loop.
+pub fn merits(fabric: &Fabric) -> anyhow::Result<[String; 3]> {
     let lids: LidMap =
         fabric.end_ports().filter_map(|(_, port)| Some((port.guid?.into(), port.lids()?))).collect();
     let input = Input { fabric, lids: &lids, policy: &Default::default(), avoid: &BTreeSet::new() };

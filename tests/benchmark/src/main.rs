@@ -3,6 +3,7 @@
 mod compare;
 mod failover;
 mod probe;
+mod routes;
 mod scale;
 mod settings;
 mod usage;
@@ -15,6 +16,10 @@ use clap::Parser;
 enum Command {
     /// Run Weft and OpenSM in turn on ibsim: a cold start, a pulled cable and a host's reboot
     Compare(compare::Arguments),
+    /// Run Weft's multi-lane and OpenSM's dfsssp in turn on ibsim, from a cold start
+    Lanes(routes::Lanes),
+    /// Pull ten cables of a large torus on ibsim, and set Weft's repairs beside its cold start
+    Repairs(routes::Repairs),
     /// Run a pair of each on ibsim, and time the SA's silence when the master crashes or hands over
     Failover(failover::Arguments),
     /// Bring up ever larger trees on Weft's simulator, and fail if the cost outgrows switches times LIDs
@@ -26,6 +31,8 @@ enum Command {
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Compare(arguments) => name_machine().and_then(|()| arguments.run()),
+        Command::Lanes(arguments) => name_machine().and_then(|()| arguments.run()),
+        Command::Repairs(arguments) => name_machine().and_then(|()| arguments.run()),
         Command::Failover(arguments) => name_machine().and_then(|()| arguments.run()),
         Command::Scale(arguments) => name_machine().and_then(|()| arguments.run()),
         Command::Probe(arguments) => arguments.run(),

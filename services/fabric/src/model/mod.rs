@@ -1,6 +1,7 @@
 //! The fabric as it last answered: nodes, cables, port settings and tables.
 
 mod crossing;
+mod lane_map;
 mod linear_table;
 mod node;
 mod routes;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use weft_mad::{Mtu, NodeGuid, PortNumber, Rate, Speed, Width};
 
 pub use self::crossing::Crossing;
+pub use self::lane_map::{LaneMap, LaneRow};
 pub use self::linear_table::LinearTable;
 pub use self::node::{Acknowledged, Node, Port, Switch};
 pub use self::routes::Routes;
@@ -216,7 +218,8 @@ impl Fabric {
     }
 
     pub fn speed(&self, id: PortId) -> Option<Speed> {
-        self.port(id).info?.active_speed(self.port(self.end_port_of(id)).info.as_ref()?)
+        let shown = self.port(id).info?.active_speed(self.port(self.end_port_of(id)).info.as_ref()?)?;
+        Some(if shown == Speed::Qdr && self.port(id).is_fdr10 == Some(true) { Speed::Fdr10 } else { shown })
     }
 
     /// The width and the speed that the link at `id` trains to, with a sound cable.

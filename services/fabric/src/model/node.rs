@@ -29,6 +29,8 @@ pub struct Switch {
     pub linear: LinearTable,
     /// By block, then position.
     pub multicast: BTreeMap<(u16, u8), MulticastBlock>,
+    /// Whether it says that adaptive routing is on.
+    pub is_adaptive: Option<bool>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -44,6 +46,8 @@ pub struct Port {
     pub sl_to_vl: Option<SlToVlTable>,
     /// By block number, 1 to 4.
     pub vl_arbitration: BTreeMap<u8, VlArbitrationBlock>,
+    /// Whether what PortInfo shows as QDR is FDR10.
+    pub is_fdr10: Option<bool>,
 }
 
 /// A Set that succeeded, though its reply did not show all that was sent. Repeating it would change nothing.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use weft_mad::{DirectedRoute, Gid, Lid, PortGuid, PortNumber, SmInfo, SubnetPrefix};
 
-use super::{Fabric, PortId};
+use super::{Fabric, LaneMap, PortId};
 use crate::Policy;
 
 /// Immutable once made: the SA and the API read it while the next one is prepared.
@@ -15,6 +15,8 @@ pub struct Subnet {
     pub policy: Arc<Policy>,
     /// The other subnet managers, as each last answered.
     pub managers: Vec<SmInfo>,
+    /// Present while the routes are safe only on the levels that it gives.
+    pub lanes: Option<Arc<LaneMap>>,
     by_lid: Vec<Option<PortId>>,
     by_guid: FxHashMap<PortGuid, PortId>,
 }
@@ -43,7 +45,18 @@ impl Subnet {
                 by_lid[lid.index()] = Some(id);
             }
         }
-        Self { fabric, policy, managers, by_lid, by_guid }
+        Self { fabric, policy, managers, lanes: None, by_lid, by_guid }
+    }
+
+    #[must_use]
+    pub fn with_lanes(self, lanes: Option<Arc<LaneMap>>) -> Self {
+        Self { lanes, ..self }
+    }
+
+    /// The service level that paths between two end ports must take, if their route needs one.
+    #[inline]
+    pub fn lane_between(&self, one: PortId, other: PortId) -> Option<u8> {
+        self.lanes.as_ref()?.between(&self.fabric, one, other)
     }
 
     pub fn fabric(&self) -> &Fabric {

@@ -2,8 +2,10 @@
 
 pub mod conf;
 pub mod guid2lid;
+pub mod lfts;
 pub mod nodes;
 pub mod partitions;
+pub mod qos_policy;
 mod words;
 
 pub use self::words::{nearest, number, quote};

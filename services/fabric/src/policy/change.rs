@@ -55,7 +55,12 @@ impl Policy {
             ("sm-key", old.sm_key != new.sm_key),
             ("sa-key", old.sa_key != new.sa_key),
             ("routing roots", self.routing.roots != other.routing.roots),
+            ("lfts", self.routing.lfts != other.routing.lfts),
             ("qos tables", self.qos.as_ref().zip(other.qos.as_ref()).is_some_and(|(old, new)| old != new)),
+            (
+                "qos-policy rules",
+                self.qos_policy.as_ref().zip(other.qos_policy.as_ref()).is_some_and(|(old, new)| old != new),
+            ),
             ("node names", self.node_names != other.node_names),
             ("cabling plan", self.cabling != other.cabling),
         ];
@@ -119,6 +124,7 @@ impl Policy {
             ("routing", list(&self.routing.engines, "auto")),
             ("allow-credit-loops", self.routing.allow_credit_loops.to_string()),
             ("qos", self.qos.is_some().to_string()),
+            ("qos-policy", if self.qos_policy.is_some() { "a file" } else { "no file" }.to_owned()),
             ("max-rate-code", list(self.max_rate.map(|rate| rate.0), "any")),
             ("partitions", if self.file_partitions.is_some() { "a file" } else { "no file" }.to_owned()),
             ("partition-enforcement", format!("{:?}", self.enforcement).to_lowercase()),

@@ -6,7 +6,7 @@ use itertools::{EitherOrBoth, Itertools};
 use serde::{Deserialize, Serialize};
 use weft_mad::{Lid, NodeGuid, PKey, PortGuid};
 
-use super::{Member, Partition, Partitions, Policy, PortSettings, Selector, Shared};
+use super::{Lfts, Member, Partition, Partitions, Policy, PortSettings, RoutingPolicy, Selector, Shared};
 use crate::PortKey;
 use crate::cabling::{Bundle, Cable, Cabling};
 
@@ -23,6 +23,8 @@ pub struct Delta {
     pinned_lids: Vec<(PortGuid, Option<Lid>)>,
     node_names: Vec<(NodeGuid, Option<String>)>,
     cabling: Vec<(Bundle, Option<Vec<Cable>>)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lfts: Option<Shared<Lfts>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,7 +35,7 @@ enum PartitionChange {
 }
 
 impl Policy {
-    /// With no partitions, ports, pins, names or cabling. Whether a file was given still shows.
+    /// With no partitions, ports, pins, names, cabling or forwarding tables. Whether a file was given still shows.
     #[must_use]
     pub fn without_tables(&self) -> Self {
         Self {
@@ -43,6 +45,7 @@ impl Policy {
             pinned_lids: Shared::default(),
             node_names: Shared::default(),
             cabling: Cabling::default(),
+            routing: RoutingPolicy { lfts: Shared::default(), ..self.routing.clone() },
             ..self.clone()
         }
     }
@@ -61,6 +64,7 @@ impl Policy {
             pinned_lids: self.pinned_lids.delta(&new.pinned_lids),
             node_names: self.node_names.delta(&new.node_names),
             cabling: self.cabling.bundles.delta(&new.cabling.bundles),
+            lfts: (self.routing.lfts != new.routing.lfts).then(|| new.routing.lfts.clone()),
         }
     }
 
@@ -75,6 +79,10 @@ impl Policy {
             pinned_lids: self.pinned_lids.after(delta.pinned_lids),
             node_names: self.node_names.after(delta.node_names),
             cabling: Cabling { bundles: self.cabling.bundles.after(delta.cabling) },
+            routing: RoutingPolicy {
+                lfts: delta.lfts.unwrap_or_else(|| self.routing.lfts.clone()),
+                ..settings.routing
+            },
             ..settings
         }
     }
@@ -176,7 +184,7 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
-    use crate::policy::Membership;
+    use crate::policy::{Exits, Membership};
 
     fn member(guid: u64) -> Member {
         Member::new(Selector::Port(PortGuid(guid)), Membership::Full)
@@ -201,7 +209,7 @@ mod tests {
                 let few = random.random_bool(0.5);
                 let (key, guid) =
                     (PKey(random.random_range(1..if few { 4 } else { 500 })), random.random_range(1..9));
-                match random.random_range(0..9) {
+                match random.random_range(0..10) {
                     0 | 1 => drop(new.api_partitions.remove(&key)),
                     2 | 3 => new
                         .api_partitions
@@ -213,6 +221,7 @@ mod tests {
                         .edit(key, |it| it.members.push(member(guid))),
                     6 => new.api_partitions.edit(key, |it| it.ipoib ^= true),
                     7 => drop(new.pinned_lids.insert(PortGuid(guid), Lid(key.0))),
+                    8 => drop(new.routing.lfts.switches.insert(NodeGuid(guid), Exits(vec![key.0 as u8]))),
                     _ => (new.paused, new.file_partitions, new.pinned_lids) = (few, None, Shared::default()),
                 }
             }

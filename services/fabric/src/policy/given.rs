@@ -52,7 +52,9 @@ const SETTINGS: &[Setting] = settings![
     routing.engines,
     routing.roots,
     routing.allow_credit_loops,
+    routing.lfts,
     qos,
+    qos_policy,
     max_rate,
     file_partitions,
     enforcement,
@@ -87,7 +89,8 @@ impl Policy {
         self.taking(own, |path| now.0.get(path) != last.and_then(|last| last.0.get(path)))
     }
 
-    /// It changes with any setting of files and flags, other than the file's partitions and the names of nodes.
+    /// It changes with any setting of files and flags, other than the file's partitions, forwarding tables and the
+    /// names of nodes.
     pub fn settings_fingerprint(&self) -> String {
         fingerprint(&Given::of(&self.without_tables()))
     }

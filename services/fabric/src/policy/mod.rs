@@ -8,10 +8,12 @@ mod delta;
 mod given;
 mod keys;
 mod layer;
+mod lfts;
 mod link;
 mod partition;
 mod port;
 mod qos;
+mod qos_policy;
 mod replacement;
 mod routing;
 mod shared;
@@ -27,12 +29,14 @@ pub use self::given::Given;
 pub use self::keys::Keys;
 pub(crate) use self::layer::Mention;
 pub use self::layer::Partitions;
+pub use self::lfts::{Exits, Lfts};
 pub use self::link::LinkPolicy;
 pub use self::partition::{
     Enforcement, GroupParameters, Member, Membership, Partition, PreconfiguredGroup, Selector,
 };
 pub use self::port::PortSettings;
 pub use self::qos::{LaneTables, Qos};
+pub use self::qos_policy::{PortGroup, Purpose, QosLevel, QosPolicy, QosRule, Ranges};
 pub use self::replacement::Replacement;
 pub use self::routing::{EngineName, RoutingPolicy};
 pub use self::shared::Shared;
@@ -54,8 +58,11 @@ pub struct Policy {
     pub keys: Keys,
     pub link: LinkPolicy,
     pub routing: RoutingPolicy,
-    /// Without it, SL-to-VL and arbitration tables are left alone and every path is on SL 0.
+    /// Without it or `multi-lane`, SL-to-VL and arbitration tables are left alone and every path is on SL 0.
     pub qos: Option<Qos>,
+    /// Only beside `qos`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub qos_policy: Option<Shared<QosPolicy>>,
     /// The highest rate code that the SA gives in paths and groups. Older kernels refuse codes that they do not know.
     pub max_rate: Option<Rate>,
     /// The partitions of the file, by base key. `None` where no file was ever given.
@@ -94,6 +101,7 @@ impl Default for Policy {
             link: LinkPolicy::default(),
             routing: RoutingPolicy::default(),
             qos: None,
+            qos_policy: None,
             max_rate: None,
             file_partitions: None,
             api_partitions: Partitions::default(),

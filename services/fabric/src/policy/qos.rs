@@ -1,6 +1,18 @@
 //! Quality of service: which lane a service level takes, and how lanes share a link.
 
+use std::sync::LazyLock;
+
 use serde::{Deserialize, Serialize};
+
+use super::Policy;
+
+impl Policy {
+    /// The tables that ports get. Routes on several lanes need some, even where QoS is off.
+    pub fn lane_tables(&self) -> Option<&Qos> {
+        static PLAIN: LazyLock<Qos> = LazyLock::new(Qos::default);
+        self.qos.as_ref().or_else(|| self.routing.place_of_multi_lane().map(|_| &*PLAIN))
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

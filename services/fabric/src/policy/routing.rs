@@ -7,6 +7,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use weft_mad::NodeGuid;
 
+use super::{Lfts, Shared};
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RoutingPolicy {
@@ -14,8 +16,19 @@ pub struct RoutingPolicy {
     pub engines: Vec<EngineName>,
     /// For `updn` and `fat-tree`, which otherwise find their own.
     pub roots: BTreeSet<NodeGuid>,
-    /// Lets `minhop` tables through though they have a credit loop.
+    /// Lets the tables of `minhop` and `file` through though they have a credit loop.
     pub allow_credit_loops: bool,
+    /// For `file`.
+    #[serde(skip_serializing_if = "Shared::<Lfts>::is_empty")]
+    pub lfts: Shared<Lfts>,
+}
+
+impl RoutingPolicy {
+    /// Where `multi-lane` stands among the engines that may get a turn.
+    pub fn place_of_multi_lane(&self) -> Option<usize> {
+        let mut tried = self.engines.iter().take_while(|&&engine| engine != EngineName::Auto);
+        tried.position(|&engine| engine == EngineName::MultiLane)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +40,10 @@ pub enum EngineName {
     Acyclic,
     Updn,
     Minhop,
+    /// The operator's own tables.
+    File,
+    /// Balanced shortest paths, kept from deadlock by the service levels that the SA gives them.
+    MultiLane,
 }
 
 impl fmt::Display for EngineName {
@@ -37,6 +54,8 @@ impl fmt::Display for EngineName {
             Self::Acyclic => "acyclic",
             Self::Updn => "updn",
             Self::Minhop => "minhop",
+            Self::File => "file",
+            Self::MultiLane => "multi-lane",
         })
     }
 }
@@ -49,11 +68,13 @@ impl FromStr for EngineName {
         match name.trim().to_ascii_lowercase().as_str() {
             "auto" => Ok(Self::Auto),
             "fat-tree" | "ftree" => Ok(Self::FatTree),
-            "acyclic" | "nue" | "dfsssp" | "sssp" | "lash" => Ok(Self::Acyclic),
+            "acyclic" | "nue" | "sssp" => Ok(Self::Acyclic),
+            "multi-lane" | "dfsssp" | "lash" | "torus-2qos" => Ok(Self::MultiLane),
             "updn" | "dnup" => Ok(Self::Updn),
             "minhop" => Ok(Self::Minhop),
+            "file" => Ok(Self::File),
             _ => Err(format!(
-                "there is no routing engine {name:?}; use auto, fat-tree, acyclic, updn or minhop"
+                "there is no routing engine {name:?}; use auto, fat-tree, acyclic, multi-lane, updn, minhop or file"
             )),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weft_mad::{Lmc, Mtu, PKey, Speed, VirtualLanes, Width};
 
-use super::{GroupParameters, LaneTables, Partition, Policy, Selector};
+use super::{GroupParameters, LaneTables, Lfts, Partition, Policy, QosPolicy, Selector};
 
 /// The cause, then the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -66,9 +66,20 @@ impl Policy {
         for tables in self.qos.iter().flat_map(|qos| qos.tables()) {
             tables.validate()?;
         }
+        if let Some(rules) = &self.qos_policy {
+            require!(self.qos.is_some(), "a QoS policy needs QoS to be on; add --qos");
+            rules.validate().map_err(|error| error.within("the QoS policy"))?;
+        }
         if let Some(rate) = self.max_rate {
             require!(rate.megabits() > 0, "the highest rate code is {}; use 2 to 24 (3 is 10 Gb/s)", rate.0);
         }
+        let Lfts { destinations, switches } = &*self.routing.lfts;
+        require!(
+            switches.len() * destinations.len() <= Lfts::MAX_ENTRIES
+                && switches.values().all(|exits| exits.0.len() <= destinations.len()),
+            "the forwarding tables can have {} entries at most, and one for each LID in each switch",
+            Lfts::MAX_ENTRIES
+        );
         let file = valid.file_layer().changes(self.file_layer());
         for (key, _, partition) in file.chain(valid.api_partitions.changes(&self.api_partitions)) {
             let Some(partition) = partition else { continue };
@@ -110,6 +121,34 @@ fn link_limits(
     );
     require!(speeds.is_none_or(|speeds| !speeds.is_empty()), "no link speed is allowed; name at least one");
     Ok(())
+}
+
+impl QosPolicy {
+    /// A query for a path may have to try them all.
+    pub const MOST_RULES: usize = 4096;
+
+    pub(crate) fn validate(&self) -> Checked {
+        let (most, named) =
+            (Self::MOST_RULES, self.rules.iter().map(|it| it.sources.len() + it.destinations.len()));
+        require!(
+            self.rules.len().max(self.groups.len()) <= most && named.sum::<usize>() <= 4 * most,
+            "there may be at most {most} rules and {most} groups, and the rules may name {} groups in all",
+            4 * most
+        );
+        for rule in &self.rules {
+            let has_groups = rule.sources.iter().chain(&rule.destinations).all(|&it| it < self.groups.len());
+            require!(has_groups && rule.level < self.levels.len(), "a rule names no group or level");
+        }
+        for level in &self.levels {
+            require!(weft_mad::printable(&level.name) == level.name, "a level's name must be printable text");
+            at_most("a packet lifetime", level.packet_life.unwrap_or(0), 63)?;
+            let plain = GroupParameters::default();
+            let (mtu, rate) = (level.mtu.unwrap_or(plain.mtu), level.rate.unwrap_or(plain.rate));
+            GroupParameters { mtu, rate, service_level: level.service_level.unwrap_or(0), ..plain }
+                .validate()?;
+        }
+        Ok(())
+    }
 }
 
 impl LaneTables {

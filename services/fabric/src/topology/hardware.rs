@@ -139,6 +139,7 @@ pub(super) fn equip(fabric: &mut Fabric, hardware: impl Fn(PortId) -> Option<Har
             if let Some(far) = port.peer.map(|peer| hardware(peer).unwrap_or(own)) {
                 let width = Width(own.widths().0 & far.widths().0).members().last().unwrap_or(Width::X1);
                 info = trained(info, width, own.speed.min(far.speed));
+                port.is_fdr10 = (own.speed.min(far.speed) == Speed::Fdr10).then_some(true);
             } else if number == PortNumber::MANAGEMENT {
                 let state = if is_enhanced { PortState::INIT } else { PortState::ACTIVE };
                 info = trained(info, own.width, own.speed).with_state(state);

@@ -171,7 +171,7 @@ fn hardware(options: &str, facts: &str) -> Option<Hardware> {
         let (lanes, speed) = word.split_once('x')?;
         Some((
             Width::from_lanes(lanes.parse().ok()?)?,
-            if speed == "FDR10" { Ok(Speed::Qdr) } else { speed.parse() },
+            if speed == "FDR10" { Ok(Speed::Fdr10) } else { speed.parse() },
         ))
     });
     let masked_width = number_after(options, "w=").and_then(|mask| Width(mask).members().last());

@@ -53,7 +53,7 @@ fn a_dump_gives_nodes_cables_addresses_and_speeds() {
     assert_eq!(fabric.port(router).info.unwrap().lid(), Lid::NONE);
     assert_eq!(
         [1, 2, 7].map(|number| fabric.speed(port(&fabric, 0xA00, number))),
-        [Speed::Ndr, Speed::Qdr, Speed::Xdr].map(Some)
+        [Speed::Ndr, Speed::Fdr10, Speed::Xdr].map(Some)
     );
     let switch = fabric.node(named(&fabric, "rack \"7\" # lid 9").unwrap());
     assert_eq!(switch.ports[0].lids().unwrap().base, Lid(4));

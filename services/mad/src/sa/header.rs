@@ -84,6 +84,7 @@ flags!(SaCapabilities(u16) {
 });
 
 flags!(SaCapabilities2(u32) {
+    QOS = 0x1,
     MULTICAST_FDB_TOP = 0x8,
     FULL_PORT_INFO_RECORD = 0x40,
     EXTENDED_SPEEDS = 0x80,

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
-use weft_fabric::{LidMap, Policy, Subnet};
+use weft_fabric::{LaneMap, LidMap, Policy, Subnet};
 use weft_mad::SmInfo;
 use weft_port::Epoch;
 use weft_sa::Registry;
@@ -68,6 +68,7 @@ enum Message {
     },
     /// With the fingerprint of the registry. It follows each snapshot too.
     Heartbeat(u64),
+    Lanes(Option<Arc<LaneMap>>),
 }
 
 impl Replica {
@@ -192,7 +193,7 @@ impl Replica {
         let mut feed = timeout(STALLED, opening).await.map_err(stalled)??;
         let (mut mirror, mut fabric, mut lids, mut policy) =
             (Mirror::default(), None, Arc::default(), Arc::<Policy>::default());
-        let mut is_whole = false;
+        let (mut lanes, mut is_whole) = (None, false);
         loop {
             let next = timeout(STALLED, feed.next()).await.map_err(stalled)?;
             let bytes = next.ok_or_else(|| PeerError("its term has ended".to_owned()))??;
@@ -201,13 +202,15 @@ impl Replica {
                     fabric = mirror.take(frame).map_err(|error| PeerError(error.to_string()))?
                 }
                 Message::Lids(new) => lids = new,
+                Message::Lanes(new) => lanes = new,
                 Message::Policy(json) => {
                     let delta = serde_json::from_slice(&json).map_err(|_| unreadable())?;
                     policy = Arc::new(Policy::after(&policy, delta));
                 }
                 Message::Publish { sequence, managers, report } => {
                     let subnet =
-                        Subnet::new(fabric.take().ok_or_else(unreadable)?, Arc::clone(&policy), managers);
+                        Subnet::new(fabric.take().ok_or_else(unreadable)?, Arc::clone(&policy), managers)
+                            .with_lanes(lanes.clone());
                     let report = serde_json::from_slice(&report).unwrap_or_default();
                     self.hub.publish(Snapshot { subnet: Arc::new(subnet), lids: Arc::clone(&lids), report });
                     self.state.lock().position = Some(Position { epoch: master.epoch, sequence });
@@ -228,9 +231,11 @@ fn messages(sent: &Snapshot, snapshot: &Snapshot, sequence: u64) -> Vec<Message>
     let has_new_lids = !Arc::ptr_eq(&sent.lids, lids) && sent.lids != *lids;
     let has_new_policy =
         !Arc::ptr_eq(&sent.subnet.policy, &subnet.policy) && sent.subnet.policy != subnet.policy;
+    let has_new_lanes = sent.subnet.lanes != subnet.lanes;
     let frames = mirror::frames(sent.subnet.fabric(), subnet.fabric()).into_iter().map(Message::Fabric);
     frames
         .chain(has_new_lids.then(|| Message::Lids(lids.clone())))
+        .chain(has_new_lanes.then(|| Message::Lanes(subnet.lanes.clone())))
         .chain(has_new_policy.then(|| Message::Policy(json(&sent.subnet.policy.delta(&subnet.policy)))))
         .chain([Message::Publish { sequence, managers: subnet.managers.clone(), report: json(report) }])
         .collect()
@@ -264,11 +269,12 @@ mod tests {
             pkeys: Some([PKey::DEFAULT].into()),
             sl_to_vl: Some(Default::default()),
             vl_arbitration: BTreeMap::from([(1, Default::default())]),
+            is_fdr10: Some(true),
         };
         let multicast = BTreeMap::from([((0, 0), MulticastBlock::default())]);
         let switch = Some(Switch { info: Some(Default::default()), multicast, ..Switch::default() });
         let node = Node { ports: vec![port], switch, ..Node::new(Default::default()) };
         let message = Message::Fabric(Frame::Nodes(vec![(0, Some(Arc::new(node)))]));
-        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (3, 948));
+        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (3, 951));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use weft_fabric::policy::RoutingPolicy;
-use weft_fabric::{Policy, PortId, PortKey};
+use weft_fabric::{LaneMap, Policy, PortId, PortKey};
 use weft_mad::{Lid, Lmc, NodeGuid};
 use weft_routing::{Routing, RoutingError, Summary};
 
@@ -15,9 +15,9 @@ pub type Trunks = Arc<FxHashSet<(PortKey, PortKey)>>;
 /// When this changes, tables are made from scratch.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Recipe {
-    routing: RoutingPolicy,
+    pub routing: RoutingPolicy,
     lmc: Lmc,
-    reroutes: u64,
+    pub reroutes: u64,
 }
 
 impl Recipe {
@@ -33,6 +33,10 @@ pub struct Routed {
     pub basis: Option<[u64; 2]>,
     /// What routes and trees keep away from.
     pub avoid: BTreeSet<PortId>,
+    /// The service levels that routes may use.
+    pub levels: Vec<u8>,
+    /// The level of each path, from before the first block that needs it until the last such block has gone.
+    pub lanes: Option<Arc<LaneMap>>,
     pub recipe: Recipe,
     /// The cables that the tables could use. When there are more, balance is worth a new start.
     pub trunks: Option<Trunks>,
@@ -47,6 +51,13 @@ pub struct Routed {
     pub stuck: BTreeSet<PortKey>,
     /// Switches that may forward by other tables than those that they show, until each block is written.
     pub adaptive: BTreeSet<NodeGuid>,
+}
+
+impl Routed {
+    /// What still holds when nothing is known of the fabric.
+    pub fn emptied(&self) -> Self {
+        Self { recipe: self.recipe.clone(), lanes: self.lanes.clone(), ..Self::default() }
+    }
 }
 
 #[derive(Clone, Default)]

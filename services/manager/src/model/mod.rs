@@ -51,6 +51,8 @@ pub struct Model {
     pub unproven: BTreeSet<PortId>,
     /// Nodes whose tables are to be read though they are known.
     pub audited: BTreeSet<NodeId>,
+    /// Nodes whose vendor attributes are yet to be read.
+    pub questioned: BTreeSet<NodeGuid>,
     /// By the near end of the link.
     pub obstacles: BTreeMap<PortKey, Obstacle>,
     pub recent: Recent,
@@ -99,7 +101,7 @@ impl Model {
 
     /// The model of a fabric of which nothing is known, for the same term.
     pub fn emptied(&self) -> Self {
-        let routed = Routed { recipe: self.routed.recipe.clone(), ..Routed::default() };
+        let routed = self.routed.emptied();
         Self { revisions: self.revisions, pending: self.pending.clone(), routed, ..Self::default() }
     }
 
@@ -158,6 +160,14 @@ impl Model {
         self.routed.adaptive = adaptive.map(|(_, node)| node.guid()).collect();
         self.routed.trunks = None;
         self.revisions.raise(Topic::Retry);
+    }
+
+    /// After another SM that surely was the master: hosts have its service levels.
+    pub fn forget_lanes(&mut self) {
+        if self.routed.lanes.take().is_some() {
+            (self.routed.summary, self.routed.basis) = (None, None);
+            self.revisions.raise(Topic::Shown);
+        }
     }
 
     /// Has each cable that was taken on trust probed from its other end.

@@ -68,7 +68,7 @@ pub fn wanted(model: &Model, policy: &Policy) -> Vec<(PortId, Block)> {
     }
     for (id, node) in fabric.nodes() {
         let is_audited = model.audited.contains(&id);
-        for number in node.port_numbers().filter(|_| is_audited || policy.qos.is_some()) {
+        for number in node.port_numbers().filter(|_| is_audited || policy.lane_tables().is_some()) {
             let (id, port) = (id.port(number), &node.ports[number.index()]);
             keyed.extend((is_audited && port.pkeys.is_some()).then_some(id));
             // A port that is not yet in use is written without being read.

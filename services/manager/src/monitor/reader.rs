@@ -26,6 +26,8 @@ pub struct Agent {
     /// Its end port.
     pub key: PortKey,
     lid: Lid,
+    /// The one on which the route to it is safe.
+    service_level: u8,
     /// Those with an Active link.
     pub ports: Vec<PortNumber>,
 }
@@ -43,7 +45,7 @@ pub struct Reader {
     transactor: Transactor,
     serving: watch::Receiver<bool>,
     origin: Instant,
-    /// All but the LID.
+    /// All but the LID and the service level.
     address: Address,
     gap: Duration,
     next_turn: Mutex<Instant>,
@@ -60,7 +62,10 @@ impl Agent {
             let is_active =
                 |number: &PortNumber| node.ports[number.index()].state() == Some(PortState::ACTIVE);
             let ports = Vec::from_iter(node.port_numbers().filter(is_own).filter(is_active));
-            Some(Self { key: fabric.key(end), lid: subnet.lid(end).filter(|_| !ports.is_empty())?, ports })
+            let lane = fabric.local.and_then(|local| subnet.lane_between(local, end));
+            let service_level = lane.unwrap_or(subnet.policy.sm_service_level);
+            let lid = subnet.lid(end).filter(|_| !ports.is_empty())?;
+            Some(Self { key: fabric.key(end), lid, service_level, ports })
         };
         fabric.addressed_ports().filter_map(|(end, _)| agent(end)).collect()
     }
@@ -76,8 +81,7 @@ impl Reader {
         // Every port is in the default partition, but only a full member reaches the limited ones.
         let own = subnet.fabric().local.and_then(|local| subnet.fabric().port(local).pkeys.as_deref());
         let index = own.and_then(|keys| keys.iter().position(|&key| key == PKey::DEFAULT.full()));
-        (self.address.pkey_index, self.address.service_level) =
-            (index.unwrap_or(0) as u16, subnet.policy.sm_service_level);
+        self.address.pkey_index = index.unwrap_or(0) as u16;
         self.gap = LONGEST_GAP.min(interval / 2 / ports.max(1) as u32);
         *self.next_turn.get_mut() = Instant::now();
     }
@@ -87,7 +91,7 @@ impl Reader {
         let mut visit = Visit::default();
         for &number in &agent.ports {
             self.wait_for_turn().await;
-            match self.read(agent.lid, PortKey { number, ..agent.key }, capabilities, &mut visit).await {
+            match self.read(agent, PortKey { number, ..agent.key }, capabilities, &mut visit).await {
                 Ok(()) => visit.ports_read += 1,
                 Err(Failure::Refused(_)) => *capabilities = None,
                 Err(_) => {
@@ -113,26 +117,27 @@ impl Reader {
 
     async fn read(
         &self,
-        lid: Lid,
+        agent: &Agent,
         port: PortKey,
         known: &mut Option<CounterCapabilities>,
         visit: &mut Visit,
     ) -> Result<(), Failure> {
         let capabilities = match *known {
             Some(capabilities) => capabilities,
-            None => *known.insert(self.ask(lid, PerformanceMad::get_capabilities()).await?.capabilities()),
+            None => *known.insert(self.ask(agent, PerformanceMad::get_capabilities()).await?.capabilities()),
         };
         let (narrow, wide, mut shown) =
             (capabilities.narrow(), capabilities.wide(), CounterValues::default());
         for (counters, is_wide) in
             [(narrow, false), (wide, true)].into_iter().filter(|(set, _)| !set.is_empty())
         {
-            let answer = self.ask(lid, PerformanceMad::get_counters(port.number, is_wide)).await?;
+            let answer = self.ask(agent, PerformanceMad::get_counters(port.number, is_wide)).await?;
             counters.iter().for_each(|counter| shown[counter] = answer.counter(counter));
         }
         // The LID may have gone to another node since the round began.
         let subnet = self.hub.snapshot().subnet.clone();
-        if subnet.port_by_lid(lid).is_none_or(|end| subnet.fabric().node(end.node).guid() != port.node) {
+        if subnet.port_by_lid(agent.lid).is_none_or(|end| subnet.fabric().node(end.node).guid() != port.node)
+        {
             return Err(Failure::Silent);
         }
 
@@ -150,23 +155,24 @@ impl Reader {
             narrow.iter().filter(|&counter| shown[counter] == counter.narrow_limit()).collect();
         counts.saturated = counts.saturated.iter().chain(stuck.iter()).collect();
         if !stuck.is_empty() && *self.serving.borrow() && !subnet.policy.paused {
-            self.clear(lid, port.number, stuck, &mut counts).await;
+            self.clear(agent, port.number, stuck, &mut counts).await;
         }
         self.hub.set_counts(port, Some(&counts));
         Ok(())
     }
 
     /// They are read again, since a port that ignores the Set would seem to fill them in every interval.
-    async fn clear(&self, lid: Lid, number: PortNumber, stuck: CounterSet, counts: &mut PortCounts) {
-        let _ = self.ask(lid, PerformanceMad::clear(number, stuck)).await;
-        if let Ok(after) = self.ask(lid, PerformanceMad::get_counters(number, false)).await {
+    async fn clear(&self, agent: &Agent, number: PortNumber, stuck: CounterSet, counts: &mut PortCounts) {
+        let _ = self.ask(agent, PerformanceMad::clear(number, stuck)).await;
+        if let Ok(after) = self.ask(agent, PerformanceMad::get_counters(number, false)).await {
             let cleared = stuck.iter().filter(|&counter| after.counter(counter) < counter.narrow_limit());
             cleared.for_each(|counter| counts.note_cleared(counter));
         }
     }
 
-    async fn ask(&self, lid: Lid, request: PerformanceMad) -> Result<PerformanceMad, Failure> {
-        let packet = Packet { address: Address { lid, ..self.address }, bytes: request.0.to_vec() };
+    async fn ask(&self, agent: &Agent, request: PerformanceMad) -> Result<PerformanceMad, Failure> {
+        let address = Address { lid: agent.lid, service_level: agent.service_level, ..self.address };
+        let packet = Packet { address, bytes: request.0.to_vec() };
         let packet = self.transactor.exchange(packet).await?;
         let answer = PerformanceMad::decode(&packet.bytes).map_err(|_| Failure::Silent)?;
         let [asked, answered] = [request, answer].map(|mad| mad.header());

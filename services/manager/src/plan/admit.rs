@@ -8,7 +8,7 @@ use weft_fabric::{Fabric, LidMap, Policy, PortId, PortKey};
 use weft_mad::PortNumber;
 
 use super::revocations::Revocations;
-use super::{lids, links, uplinks};
+use super::{lanes, lids, links, uplinks};
 use crate::model::{LinkChange, Model, Topic};
 use crate::values::report::Uplinks;
 use crate::values::{OperationError, name_some};
@@ -101,6 +101,7 @@ pub fn admit(
             )));
         }
         refuse_renumbering(model, old, &new, lids)?;
+        lanes::refuse_new_levels(model, old, &new)?;
         if resets.len() > 1 {
             return Err(OperationError::Refused(format!(
                 "this takes {} links down for a moment, which breaks the connections that cross them; force it \
@@ -111,6 +112,13 @@ pub fn admit(
     }
     let revocations = Revocations::between(model, old, &new);
     Ok(Admitted { policy: Arc::new(new), cut_off, uplinks, resets, deed: None, links: changes, revocations })
+}
+
+pub fn admit_reroute(model: &Model, policy: &Arc<Policy>, force: bool) -> Result<Admitted, OperationError> {
+    if !force {
+        lanes::refuse_reroute(model)?;
+    }
+    Ok(Admitted::unchanged(policy, Some(Deed::Reroute)))
 }
 
 pub fn admit_reset(

@@ -20,6 +20,7 @@ pub fn problems(model: &Model, policy: &Policy, differences: &[Difference]) -> V
     problems.extend(holds::problem(model));
     problems.extend(of_policy(fabric, policy));
     problems.extend(failed_writes(model));
+    problems.extend(adaptive_routing(fabric));
     // A switch that has fallen silent is one problem, and not one for each of its cables.
     let lost = differences.iter().filter(|difference| difference.kind == Deviation::MissingSwitch);
     let silent: BTreeSet<_> = lost.flat_map(|switch| silent_ports(model, switch)).collect();
@@ -48,11 +49,16 @@ pub fn routing_failure(model: &Model) -> Option<Problem> {
 
 pub fn routing(model: &Model, policy: &Policy) -> Vec<Problem> {
     let fallback =
-        model.routed.summary.as_ref().filter(|summary| !summary.failures.is_empty()).and_then(|summary| {
+        model.routed.summary.as_ref().filter(|summary| !summary.failures.is_empty()).map(|summary| {
             let failures: Vec<String> = summary.failures.iter().map(ToString::to_string).collect();
-            let message =
-                format!("the {} engine routes the fabric, since {}", summary.engine?, failures.join("; "));
-            Some(Problem::general(ProblemKind::RoutingFallback, message))
+            let instead = match summary.engine {
+                Some(engine) => format!("the {engine} engine routes the fabric"),
+                None => "the tables that the switches had stay in use".to_owned(),
+            };
+            Problem::general(
+                ProblemKind::RoutingFallback,
+                format!("{instead}, since {}", failures.join("; ")),
+            )
         });
     let roots = weft_routing::absent_roots(&model.fabric, &policy.routing);
     let roots = (!roots.is_empty()).then(|| {
@@ -91,6 +97,22 @@ fn of_policy(fabric: &Fabric, policy: &Policy) -> Vec<Problem> {
         problems.push(Problem { kind: ProblemKind::Drained, port: Some(key), message });
     }
     problems
+}
+
+fn adaptive_routing(fabric: &Fabric) -> Option<Problem> {
+    let adaptive = fabric
+        .switches()
+        .filter(|(_, node)| node.switch.as_ref().is_some_and(|it| it.is_adaptive == Some(true)));
+    let names =
+        Vec::from_iter(adaptive.map(|(_, node)| format!("\"{}\" ({})", node.description, node.guid())));
+    (!names.is_empty()).then(|| {
+        let message = format!(
+            "adaptive routing is on in {}, so packets may leave the routes that Weft has verified; drain and reboot \
+             each such switch",
+            name_some(&names)
+        );
+        Problem::general(ProblemKind::AdaptiveRouting, message)
+    })
 }
 
 fn switch_name(fabric: &Fabric, port: PortId) -> String {

@@ -7,6 +7,7 @@ pub mod admit;
 mod ailments;
 pub mod health;
 pub mod holds;
+mod lanes;
 pub mod lids;
 mod links;
 mod partitions;
@@ -24,7 +25,7 @@ pub mod verdict;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use weft_fabric::{LidMap, Policy, PortId, PortKey};
+use weft_fabric::{LaneMap, LidMap, Policy, PortId, PortKey};
 use weft_mad::PKey;
 use weft_sa::Registry;
 
@@ -48,6 +49,7 @@ pub const WHOLE_PASS: &[Step] = &[
     Run(&routes::BLOCKS),
     // A host asks for paths as soon as it is Active.
     Publish,
+    Run(&ports::LEVELS_TO_MANAGER),
     Run(&trees::BLOCKS),
     Run(&switches::SETTINGS),
     Run(&states::ARM),
@@ -99,11 +101,13 @@ pub struct Inputs {
     /// The enforcement bits that are to change, inbound and outbound, now that the tables hold what they enforce.
     enforce: BTreeMap<PortId, (bool, bool)>,
     routes: Option<Arc<routes::Tables>>,
+    /// The lane map from before this pass took its routes.
+    former_lanes: Option<Arc<LaneMap>>,
 }
 
 impl Inputs {
     pub fn new(policy: Arc<Policy>, lids: Arc<LidMap>, registry: Registry) -> Self {
-        Self { policy, lids, registry, enforce: BTreeMap::new(), routes: None }
+        Self { policy, lids, registry, enforce: BTreeMap::new(), routes: None, former_lanes: None }
     }
 }
 

@@ -15,6 +15,15 @@ use crate::model::{LinkChange, Model, PORT_INFO, PortWrite, Write, held};
 
 pub const SETTINGS: Phase = Phase::new("addressing ports", plan);
 
+/// New routes may have put a port's path to the SA on another lane.
+pub const LEVELS_TO_MANAGER: Phase =
+    Phase { is_due: |model, inputs| model.routed.lanes != inputs.former_lanes, ..SETTINGS };
+
+fn level_to_manager(model: &Model, policy: &Policy, port: PortId) -> u8 {
+    let lane = || model.routed.lanes.as_ref()?.between(&model.fabric, port, model.fabric.local?);
+    lane().unwrap_or(policy.sm_service_level)
+}
+
 fn plan(model: &Model, inputs: &Inputs) -> Planned {
     let fabric = &model.fabric;
     let Some(manager) = lids::manager_lid(fabric, &inputs.lids) else { return Planned::default() };
@@ -66,6 +75,7 @@ impl Wishes<'_> {
         let mut wanted = held;
         if let Some(guid) = port.guid {
             self.address(guid, manager, &mut wanted)?;
+            wanted.set_master_sm_sl(level_to_manager(self.model, self.policy, id));
             let is_misdirected =
                 [PortInfo::MASTER_SM_LID, PortInfo::MASTER_SM_SL, PortInfo::GID_PREFIX, PortInfo::LID]
                     .iter()
@@ -99,7 +109,6 @@ impl Wishes<'_> {
         wanted.set_lmc(range.lmc);
         wanted.set_gid_prefix(self.policy.subnet_prefix);
         wanted.set_master_sm_lid(manager);
-        wanted.set_master_sm_sl(self.policy.sm_service_level);
         wanted.set_subnet_timeout(link.subnet_timeout);
         wanted.set_m_key(keys.m_key);
         wanted.set_m_key_protection(keys.m_key_protection);

@@ -8,8 +8,10 @@ use super::{Inputs, Phase, Planned};
 use crate::model::tables::SAMPLE_INPUT;
 use crate::model::{Model, Write};
 
-pub const LANES: Phase =
-    Phase { is_due: |_, inputs| inputs.policy.qos.is_some(), ..Phase::new("writing QoS tables", plan) };
+pub const LANES: Phase = Phase {
+    is_due: |_, inputs| inputs.policy.lane_tables().is_some(),
+    ..Phase::new("writing QoS tables", plan)
+};
 
 fn plan(model: &Model, inputs: &Inputs) -> Planned {
     let (fabric, policy) = (&model.fabric, &*inputs.policy);

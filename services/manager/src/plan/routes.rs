@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use weft_fabric::{Fabric, LinearTable, NodeId, Policy, PortId};
+use weft_fabric::{Fabric, LaneMap, LinearTable, NodeId, Policy, PortId};
 use weft_mad::{PortNumber, PortState};
-use weft_routing::{BlockWrite, Input, Routing, RoutingError};
+use weft_routing::{BlockWrite, Input, Lanes, Routing, RoutingError, Violation};
 
-use super::{Flow, Inputs, Phase, Planned, ailments, links};
+use super::{Flow, Inputs, Phase, Planned, ailments, lanes, links};
 use crate::model::{Model, Recipe, Topic, Trunks, Why, Write};
 
 pub const BLOCKS: Phase =
@@ -21,6 +21,7 @@ pub struct Tables {
     routing: Arc<Routing>,
     stages: Vec<Vec<BlockWrite>>,
     trunks: Trunks,
+    lanes: Option<Arc<LaneMap>>,
 }
 
 /// The cables between switches that routes may use.
@@ -58,8 +59,9 @@ pub fn start(
     inputs: &Inputs,
 ) -> Option<impl FnOnce() -> Result<Tables, RoutingError> + Send + use<>> {
     let avoid = avoided(model, &inputs.policy);
-    if avoid != model.routed.avoid {
-        model.routed.avoid = avoid.clone();
+    let levels = lanes::levels(&model.fabric, &inputs.policy);
+    if (&avoid, &levels) != (&model.routed.avoid, &model.routed.levels) {
+        (model.routed.avoid, model.routed.levels) = (avoid.clone(), levels.clone());
         model.revisions.raise(Topic::Unicast);
     }
     let routed = &model.routed;
@@ -70,24 +72,41 @@ pub fn start(
     let (mut fabric, lids, policy) = (model.fabric.clone(), inputs.lids.clone(), inputs.policy.clone());
     let (before, adaptive, span) = (routed.trunks.clone(), routed.adaptive.clone(), tracing::Span::current());
     let verified = routed.verified.clone();
+    let (held, is_first) = (routed.lanes.clone(), routed.summary.is_none());
+    let is_ordered = lanes::are_ordered(model);
     Some(move || {
         let trunks = usable_trunks(&fabric, &avoid);
         let afresh = has_new_recipe || before.is_some_and(|before| !trunks.is_subset(&before));
         let _span = tracing::info_span!(parent: &span, "routing", afresh).entered();
-        let input = Input { fabric: &fabric, lids: &lids, policy: &policy.routing, avoid: &avoid };
-        let routing = match verified {
-            _ if afresh => weft_routing::route(&input),
-            Some(verified) => verified.repair(&input),
-            None => weft_routing::repair(&input),
-        }?;
+        let (lids, policy, avoid) = (&*lids, &policy.routing, &avoid);
+        let input = Input { fabric: &fabric, lids, policy, avoid };
+        let mut lanes = Lanes { levels, held, has_strangers: false };
+        let is_in_use = lanes::are_in_use(&fabric);
+        // With no connection to keep its level, the levels may as well suit the fabric as it is now. Tables that
+        // deadlock on the stored levels are those of another manager, and so are the levels that hosts have.
+        if lanes.held.is_some()
+            && ((afresh || is_first) && !is_in_use
+                || is_first && matches!(lanes.verify(&input), Err(Violation::CreditLoop { .. })))
+        {
+            lanes.held = None;
+        }
+        let is_unbidden = if policy.place_of_multi_lane().is_some() { !is_ordered } else { is_first };
+        lanes.has_strangers = is_in_use && lanes.held.is_none() && is_unbidden;
+        let routed = if afresh { lanes.route(&input) } else { lanes.repair(&input, verified.as_deref()) }?;
+        if routed.map.as_ref().is_some_and(|map| !lanes.is_continued_by(map)) {
+            tracing::warn!(
+                "a lane is gone, so some paths get another service level; restart their connections"
+            );
+        }
         for guid in adaptive {
             if let Some(switch) = fabric.find(guid).and_then(|id| fabric.node_mut(id).switch.as_mut()) {
                 switch.linear = LinearTable::default();
             }
         }
         Ok(Tables {
-            stages: weft_routing::write_order(&fabric, &routing),
-            routing: Arc::new(routing),
+            stages: lanes.write_order(&Input { fabric: &fabric, lids, policy, avoid }, &routed)?,
+            routing: Arc::new(routed.routing),
+            lanes: routed.map,
             trunks,
         })
     })
@@ -95,14 +114,24 @@ pub fn start(
 
 /// Takes what the work of `start` has given, if there was any.
 pub fn take(model: &mut Model, inputs: &mut Inputs, tables: Option<Result<Tables, RoutingError>>) {
-    model.routed.failure = None;
+    (model.routed.failure, inputs.former_lanes) = (None, model.routed.lanes.clone());
     match tables {
         Some(Ok(tables)) => {
             (model.routed.basis, model.routed.top) = (None, Some(tables.routing.top));
+            if tables.lanes.is_some() {
+                set_lanes(model, tables.lanes.clone());
+            }
             inputs.routes = Some(Arc::new(tables));
         }
         Some(Err(error)) => model.routed.failure = Some(error),
         None => {}
+    }
+}
+
+fn set_lanes(model: &mut Model, lanes: Option<Arc<LaneMap>>) {
+    if model.routed.lanes != lanes {
+        model.routed.lanes = lanes;
+        model.revisions.raise(Topic::Shown);
     }
 }
 
@@ -152,5 +181,6 @@ fn conclude(model: &mut Model, inputs: &mut Inputs) -> Flow {
     (model.routed.basis, model.routed.recipe) = (Some(basis(model)), recipe(model, inputs));
     (model.routed.trunks, model.routed.verified) =
         (Some(tables.trunks.clone()), Some(tables.routing.clone()));
+    set_lanes(model, tables.lanes.clone());
     Flow::Continue
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 use weft_fabric::PortId;
 use weft_mad::{Lid, MulticastBlock, PortGuid, PortNumber};
+use weft_routing::multicast;
 
 use super::{Flow, Inputs, Phase, Planned};
 use crate::model::{Block, Model, Part, Trees, Write, tables};
@@ -44,7 +45,9 @@ fn plan(model: &Model, inputs: &Inputs) -> Planned {
         let present =
             |mlid| members.get(&mlid).into_iter().flatten().filter_map(|guid| ports.get(guid).copied());
         let groups = stale.into_iter().map(|mlid| (mlid, present(mlid).collect())).collect();
-        for stage in weft_routing::multicast::plan(fabric, &model.routed.avoid, &groups, top) {
+        let plan =
+            if model.routed.levels.is_empty() { multicast::plan } else { multicast::plan_from_one_root };
+        for stage in plan(fabric, &model.routed.avoid, &groups, top) {
             let writes = stage.into_iter().map(|(switch, (index, position), block)| {
                 (switch.port(PortNumber::MANAGEMENT), Write::Multicast(index, position, Box::new(block)))
             });

@@ -134,6 +134,7 @@ impl Sweeper {
             recipe: Recipe::new(records.policy(), 0),
             trunks: inherited.report.routing.as_ref().map(|_| routes::usable_trunks(&model.fabric, &avoid)),
             summary: inherited.report.routing.clone(),
+            lanes: inherited.subnet.lanes.clone().filter(|it| records.lacks_rows_of(it)).or(records.lanes()),
             ..Routed::default()
         };
         let previews = Previews::new(hub.clone(), transactor.clone(), timing.compute);

@@ -14,7 +14,7 @@ use super::records::Records;
 use super::takeover::Takeover;
 use crate::model::{Model, Topic};
 use crate::plan::Inputs;
-use crate::plan::admit::{Admitted, Deed, admit, admit_reset};
+use crate::plan::admit::{Admitted, Deed, admit, admit_reroute, admit_reset};
 use crate::values::{ChangeOptions, Operation, OperationError, Outcome};
 use crate::wire::Wire;
 
@@ -62,6 +62,7 @@ impl Office<'_> {
         if is_deferring {
             model.doubt_joins();
             model.doubt_routes();
+            model.forget_lanes();
         }
         let inputs = Inputs::new(policy.clone(), self.records.lids().clone(), self.publisher.registry());
         let adopts_live_lids = is_deferring || self.takeover.adopts_live_lids();
@@ -94,7 +95,7 @@ impl Office<'_> {
         };
         match operation {
             Operation::Reset(port) => return once(admit_reset(self.model, old, port, force)?),
-            Operation::Reroute => return once(Admitted::unchanged(old, Some(Deed::Reroute))),
+            Operation::Reroute => return once(admit_reroute(self.model, old, force)?),
             Operation::Edit(edit) => edit(&mut new, self.publisher.subnet())?,
             Operation::Configure(edit, files) => {
                 edit(&mut new, self.publisher.subnet())?;

@@ -39,8 +39,12 @@ impl Pass<'_> {
                 Step::TakeRoutes => {
                     self.wire.progress("routing", routing.is_some().into(), 0);
                     routes::take(self.model, &mut inputs, OptionFuture::from(routing.take()).await);
+                    self.records.store_lanes(&self.model.routed.lanes).await;
                 }
-                Step::Publish => self.publisher.publish(self.model, self.records, self.state),
+                Step::Publish => {
+                    self.publisher.publish(self.model, self.records, self.state);
+                    self.records.note_lanes(&self.model.routed.lanes);
+                }
                 Step::Run(phase) if (phase.is_due)(self.model, &inputs) => {
                     findings.merge(self.run_phase(phase, &mut inputs).await?);
                 }

@@ -136,8 +136,8 @@ impl Publisher {
         if self.shown.replace(model.revisions.shown) == Some(model.revisions.shown) {
             return;
         }
-        let subnet =
-            Arc::new(Subnet::new(model.fabric.clone(), records.policy().clone(), self.managers.clone()));
+        let subnet = Subnet::new(model.fabric.clone(), records.policy().clone(), self.managers.clone());
+        let subnet = Arc::new(subnet.with_lanes(model.routed.lanes.clone()));
         let before = std::mem::replace(&mut self.snapshot.subnet, subnet);
         self.snapshot.lids = records.lids().clone();
         self.hub.publish(self.snapshot.clone());

@@ -1,5 +1,5 @@
-//! The policy and the LID map, and keeping the store equal to them. Only new LIDs are stored in the middle of a pass.
-//! All else is stored beside the sweeps, so a store that fails or stalls stops changes, and never a repair.
+//! The policy and the LID map, and keeping the store equal to them. Only new LIDs and lanes are stored in the middle of a
+//! pass. All else is stored beside the sweeps, so a store that fails or stalls stops changes, and never a repair.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 use weft_fabric::lids::Allocation;
 use weft_fabric::policy::Given;
-use weft_fabric::{LidMap, LidOwner, LidRange, Policy};
+use weft_fabric::{LaneMap, LidMap, LidOwner, LidRange, Policy};
 use weft_store::{StoreError, Stored, Writer};
 
 use crate::hub::Inbox;
@@ -28,6 +28,10 @@ pub struct Records {
     /// A write that failed may have been stored all the same, so these are written again as they are here.
     is_policy_in_doubt: bool,
     lids_in_doubt: BTreeSet<LidOwner>,
+    /// Empty where routes need no lanes.
+    lanes: Arc<LaneMap>,
+    /// `None` after a write that failed.
+    stored_lanes: Option<Arc<LaneMap>>,
     stored: Marks,
     wanted: Marks,
     /// The last write's, with the time for the next.
@@ -49,6 +53,7 @@ struct Marks {
 enum Job {
     Policy(Arc<Policy>),
     Lids(Vec<(LidOwner, Option<LidRange>)>),
+    Lanes(Arc<LaneMap>),
     Restored(bool),
     Given(Given),
     Written,
@@ -56,7 +61,8 @@ enum Job {
 
 impl Records {
     pub fn new(writer: Writer, stored: Stored) -> Self {
-        let Stored { policy, lids, adopt_live_lids, is_policy_unwritten, given, .. } = stored;
+        let Stored { policy, lids, adopt_live_lids, is_policy_unwritten, given, lanes, .. } = stored;
+        let lanes = Arc::new(lanes);
         let marks = Marks { is_unwritten: is_policy_unwritten, is_restored: adopt_live_lids, given };
         Self {
             writer,
@@ -64,6 +70,8 @@ impl Records {
             lids: Arc::new(lids),
             is_policy_in_doubt: false,
             lids_in_doubt: BTreeSet::new(),
+            stored_lanes: Some(lanes.clone()),
+            lanes,
             stored: marks.clone(),
             wanted: marks,
             failure: None,
@@ -142,6 +150,34 @@ impl Records {
         self.failure.is_none()
     }
 
+    pub fn lanes(&self) -> Option<Arc<LaneMap>> {
+        Some(self.lanes.clone()).filter(|lanes| !lanes.rows().is_empty())
+    }
+
+    /// Whether `lanes` goes on from the stored map, as when the last master could not reach the store.
+    pub fn lacks_rows_of(&self, lanes: &LaneMap) -> bool {
+        lanes.rows().starts_with(self.lanes.rows())
+    }
+
+    pub fn note_lanes(&mut self, lanes: &Option<Arc<LaneMap>>) {
+        self.lanes = lanes.clone().unwrap_or_default();
+    }
+
+    /// Stores the map before hosts are told of it. A store that fails stops no repair, so `tidy` then does it later.
+    pub async fn store_lanes(&mut self, lanes: &Option<Arc<LaneMap>>) {
+        self.note_lanes(lanes);
+        if self.lacks_lanes() && self.failure.is_none() && !matches!(self.running, Some((Job::Lanes(_), _))) {
+            let result = self.writer.put_lanes(self.stored_lanes.take().as_deref(), &self.lanes).await;
+            self.stored_lanes = self.note(result).ok().map(|()| self.lanes.clone());
+        }
+    }
+
+    fn lacks_lanes(&self) -> bool {
+        self.stored_lanes
+            .as_ref()
+            .is_none_or(|stored| !Arc::ptr_eq(stored, &self.lanes) && *stored != self.lanes)
+    }
+
     /// Begins to store a new policy, which counts once `stored` has said so.
     pub fn store_policy(&mut self, policy: Arc<Policy>) {
         self.begin(Job::Policy(policy));
@@ -174,6 +210,8 @@ impl Records {
             Some(Job::Policy(self.policy.clone()))
         } else if self.lacks_lids() {
             Some(Job::Lids(self.entries_in_doubt(&self.lids)))
+        } else if self.lacks_lanes() {
+            Some(Job::Lanes(self.lanes.clone()))
         } else if stored.is_restored != wanted.is_restored {
             Some(Job::Restored(wanted.is_restored))
         } else if stored.given != wanted.given {
@@ -193,6 +231,7 @@ impl Records {
             match work {
                 Job::Policy(new) => writer.put_policy(Some(&old), &new).await,
                 Job::Lids(changes) => writer.put_lids(&changes).await,
+                Job::Lanes(lanes) => writer.put_lanes(None, &lanes).await,
                 Job::Restored(is_restored) => writer.put_adopt_live_lids(is_restored).await,
                 Job::Given(given) => writer.put_given(&given).await,
                 Job::Written => writer.put_policy_written().await,
@@ -209,6 +248,7 @@ impl Records {
         match &job {
             Job::Policy(_) => (self.is_policy_in_doubt, self.stored.is_unwritten) = (result.is_err(), true),
             Job::Lids(changes) => self.lids_in_doubt.extend(changes.iter().map(|&(owner, _)| owner)),
+            Job::Lanes(lanes) => self.stored_lanes = result.is_ok().then(|| lanes.clone()),
             _ => {}
         }
         self.note(result)?;
@@ -226,6 +266,7 @@ impl Records {
             Job::Restored(is_restored) => self.stored.is_restored = is_restored,
             Job::Given(given) => self.stored.given = Some(given),
             Job::Written => self.stored.is_unwritten = false,
+            Job::Lanes(_) => {}
         }
         Ok(News::Nothing)
     }

@@ -9,7 +9,7 @@ use super::schedule::Retry;
 use super::waiters::Tally;
 use super::{Sweeper, TermState};
 use crate::election::Verdict;
-use crate::model::{Recent, Routed, tables};
+use crate::model::{Recent, tables};
 use crate::plan::{Findings, MULTICAST_PASS, POINTING_PASS, Step, WHOLE_PASS, holds, trees};
 use crate::values::report::{Problem, ProblemKind};
 use crate::wire::{self, Halt};
@@ -33,6 +33,10 @@ impl Sweeper {
             if is_done || self.records.is_deposed() || !matches!(result, Ok(()) | Err(Halt::Changed)) {
                 break;
             }
+        }
+        if result.is_ok() && !self.has_work() {
+            let inbox = &self.hub.inbox;
+            self.wire.inquire(&mut self.model, || inbox.is_urgent() || is_awaited()).await;
         }
         if matches!(result, Err(Halt::Isolated)) {
             self.agenda.ask_every_switch(&mut self.model, "local link down");
@@ -121,7 +125,7 @@ impl Sweeper {
             self.state = TermState::Pointing;
             self.publisher.publish(&self.model, &self.records, self.state);
         } else {
-            self.model.routed = Routed { recipe: self.model.routed.recipe.clone(), ..Routed::default() };
+            self.model.routed = self.model.routed.emptied();
             self.publisher.forget_inheritance();
         }
         Ok(())
@@ -143,6 +147,7 @@ impl Sweeper {
         let blocks = tables::wanted(&self.model, self.records.policy());
         self.model.pending.begin_pass();
         self.wire.read(&mut self.model, blocks).await?;
+        wire::note_questions(&mut self.model);
         self.model.audited.clear();
         Ok(())
     }

@@ -138,6 +138,9 @@ impl Takeover {
             model.doubt_routes();
             self.adopts_live_lids = true;
         }
+        if after_foreign_master || was_deferring {
+            model.forget_lanes();
+        }
         if was_deferring {
             (self.stored, self.caution, self.doubted) = (policy.clone(), Some(Caution::Takeover), None);
         }

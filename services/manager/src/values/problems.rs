@@ -83,6 +83,8 @@ pub enum ProblemKind {
     OtherManager,
     /// Something else keeps a worker from its job.
     Worker,
+    /// Switches that say that they route adaptively, which Weft neither set up nor can verify.
+    AdaptiveRouting,
 }
 
 impl ProblemKind {
@@ -90,7 +92,10 @@ impl ProblemKind {
     fn can_be_accepted(self) -> bool {
         use ProblemKind::*;
         self.is_about_cabling()
-            || matches!(self, Drained | StandbyGone | OtherManager | WeakKey | UnreadCounters)
+            || matches!(
+                self,
+                Drained | StandbyGone | OtherManager | WeakKey | UnreadCounters | AdaptiveRouting
+            )
     }
 
     /// Whether comparing the fabric with what is expected may find it.

@@ -2,6 +2,7 @@
 
 mod discovery;
 mod execute;
+mod inquiry;
 
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use weft_port::{Failure, Request, Transactor};
 
 pub use self::discovery::{locate, observe, survey};
 pub use self::execute::Writing;
+pub use self::inquiry::note_questions;
 use crate::hub::Hub;
 use crate::model::tables::Recorder;
 use crate::model::{Block, Model, Part, Target, Why};

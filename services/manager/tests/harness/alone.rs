@@ -79,7 +79,7 @@ impl Cluster {
     pub fn check(&self) {
         let (snapshot, truth) =
             (self.master().snapshot(), self.sim.fabric_from(self.port_of(&self.master().status())));
-        weft_sim::check::all(&truth).unwrap();
+        self.verify(&truth);
         let model = snapshot.subnet.fabric();
         assert_eq!(cables(model), cables(&truth));
         assert_eq!(lids(model), lids(&truth));

@@ -20,9 +20,15 @@ impl Cluster {
 
     /// Whether the SA tells `host` its path to host-1.
     pub async fn resolves(&self, host: &str) -> bool {
-        let path = PathRecord::default().with_sgid(self.gid(host)).with_dgid(self.gid("host-1"));
+        self.path(host, "host-1").await.is_some()
+    }
+
+    pub async fn path(&self, host: &str, to: &str) -> Option<PathRecord> {
+        let path = PathRecord::default().with_sgid(self.gid(host)).with_dgid(self.gid(to));
         let query = Query::new(path, &[PathRecord::SGID, PathRecord::DGID]);
-        self.ask(host, SaHeader::new::<PathRecord>(Method::GET, query.mask).single(&path)).await
+        let answer =
+            self.ask(host, SaHeader::new::<PathRecord>(Method::GET, query.mask).single(&path)).await?;
+        SaHeader::records(&answer).pop()
     }
 
     /// Whether `host` could join the broadcast group.
@@ -35,11 +41,11 @@ impl Cluster {
         let fields =
             [MemberRecord::MGID, MemberRecord::PORT_GID, MemberRecord::PKEY, MemberRecord::JOIN_STATE];
         let query = Query::new(member, &fields);
-        self.ask(host, SaHeader::new::<MemberRecord>(Method::SET, query.mask).single(&member)).await
+        self.ask(host, SaHeader::new::<MemberRecord>(Method::SET, query.mask).single(&member)).await.is_some()
     }
 
-    async fn ask(&self, host: &str, request: Vec<u8>) -> bool {
+    async fn ask(&self, host: &str, request: Vec<u8>) -> Option<Vec<u8>> {
         let answer = self.sim.host(self.sim.port(host)).ask(request).await;
-        answer.is_ok_and(|answer| Header::decode(&answer).unwrap().status() == weft_mad::Status::SUCCESS)
+        answer.ok().filter(|answer| Header::decode(answer).unwrap().status() == weft_mad::Status::SUCCESS)
     }
 }

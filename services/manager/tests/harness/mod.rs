@@ -232,11 +232,23 @@ impl Cluster {
                 && master.serving
                 && self.sim.counts().sets == sets
             {
-                weft_sim::check::all(&self.sim.fabric_from(self.port_of(master))).unwrap();
+                self.verify(&self.sim.fabric_from(self.port_of(master)));
                 return master.name.clone();
             }
         }
         panic!("the cluster never comes to rest: {:#?}", self.statuses());
+    }
+
+    /// The fabric is up, and safe on the service levels that the master gives out.
+    #[track_caller]
+    fn verify(&self, truth: &weft_fabric::Fabric) {
+        let verdict = match &self.master().snapshot().subnet.lanes {
+            Some(lanes) => weft_sim::check::all_on_lanes(truth, |one, other| {
+                lanes.between(truth, one, other).unwrap_or(0)
+            }),
+            None => weft_sim::check::all(truth),
+        };
+        verdict.unwrap();
     }
 
     fn port_of(&self, worker: &Status) -> PortId {

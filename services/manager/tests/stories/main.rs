@@ -8,5 +8,6 @@ mod availability;
 mod checkers;
 mod configured;
 mod imports;
+mod lanes;
 mod monitor;
 mod sweeper;

@@ -3,6 +3,7 @@
 mod acyclic;
 pub mod balance;
 pub mod choices;
+pub mod file;
 pub mod shape;
 
 use weft_fabric::policy::{EngineName, RoutingPolicy};
@@ -22,7 +23,7 @@ const CLEAR_GAIN: f64 = 0.02;
 
 /// Computes tables from scratch, with the first engine of the policy whose tables verify.
 pub fn route(input: &Input) -> Result<Routing, RoutingError> {
-    route_network(&Network::new(input)?, input.policy)
+    route_network(&Network::new(input)?, input)
 }
 
 /// The policy's roots that name no switch of `fabric`. The engines do without them.
@@ -37,8 +38,8 @@ fn root_named(fabric: &Fabric, guid: NodeGuid) -> Option<NodeId> {
     [id].into_iter().chain(peers).find(|&id| fabric.node(id).is_switch())
 }
 
-pub fn route_network(network: &Network, policy: &RoutingPolicy) -> Result<Routing, RoutingError> {
-    let graph = &network.graph;
+pub fn route_network(network: &Network, input: &Input) -> Result<Routing, RoutingError> {
+    let (graph, policy) = (&network.graph, input.policy);
     if graph.len() == 0 {
         let summary = Summary { reason: "there is no switch".to_owned(), ..Summary::default() };
         let tables = Tables::empty(network);
@@ -51,7 +52,7 @@ pub fn route_network(network: &Network, policy: &RoutingPolicy) -> Result<Routin
     named_roots.sort_unstable();
     named_roots.dedup();
     let has_absent_roots_only = named_roots.is_empty() && !policy.roots.is_empty();
-    let task = Task { network, shape, named_roots, has_absent_roots_only };
+    let task = Task { network, input, shape, named_roots, has_absent_roots_only };
 
     let asked = policy.engines.iter().copied().take_while(|&name| name != EngineName::Auto);
     let tree = (task.shape.flaw.is_none() || !task.named_roots.is_empty()).then_some(EngineName::FatTree);
@@ -61,7 +62,10 @@ pub fn route_network(network: &Network, policy: &RoutingPolicy) -> Result<Routin
         if failures.iter().any(|failure| failure.engine == name) {
             continue;
         }
-        match task.attempt(name, name == EngineName::Minhop && tolerates_credit_loops(policy)) {
+        match task.attempt(
+            name,
+            matches!(name, EngineName::Minhop | EngineName::File) && tolerates_credit_loops(policy),
+        ) {
             Ok(verified) => {
                 let is_open = name == EngineName::FatTree && is_left_to_us(name);
                 let Verified { mut tables, summary, survey } =
@@ -77,6 +81,7 @@ pub fn route_network(network: &Network, policy: &RoutingPolicy) -> Result<Routin
 
 struct Task<'a> {
     network: &'a Network<'a>,
+    input: &'a Input<'a>,
     shape: Shape,
     /// Those of the policy's roots that are present.
     named_roots: Vec<u32>,
@@ -147,9 +152,11 @@ trait Engine {
 fn engine(name: EngineName) -> &'static dyn Engine {
     match name {
         EngineName::FatTree => &FatTree,
-        EngineName::Auto | EngineName::Acyclic => &Acyclic,
+        // Only `Lanes::route` has more than one lane to give.
+        EngineName::Auto | EngineName::Acyclic | EngineName::MultiLane => &Acyclic,
         EngineName::Updn => &UpDown,
         EngineName::Minhop => &MinHop,
+        EngineName::File => &File,
     }
 }
 
@@ -190,6 +197,15 @@ impl Engine for MinHop {
         // Where all ranks are equal no step goes down, so no turn is forbidden.
         let tables = balance::route(task.network, &vec![0; task.network.graph.len()]);
         Ok(Outcome { tables, roots: Vec::new(), reason: "shortest paths, as configured".to_owned() })
+    }
+}
+
+struct File;
+
+impl Engine for File {
+    fn route(&self, task: &Task) -> Result<Outcome, String> {
+        let mended = file::route(task.network, task.input)?;
+        Ok(Outcome { tables: mended.tables, roots: Vec::new(), reason: mended.summary.reason })
     }
 }
 

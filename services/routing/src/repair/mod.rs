@@ -1,9 +1,11 @@
 //! Keeps the entries that work and replaces the rest.
 
-mod cut;
+pub mod cut;
 mod displace;
 mod mend;
 mod spurs;
+
+use weft_fabric::policy::EngineName;
 
 use self::mend::Mender;
 use self::spurs::Spurs;
@@ -11,8 +13,8 @@ use crate::column::Column;
 use crate::dependencies::Dependencies;
 use crate::engine::balance::{Trunks, cheapest, transit};
 use crate::engine::choices::Choices;
-use crate::engine::route_network;
 use crate::engine::shape::Shape;
+use crate::engine::{file, route_network};
 use crate::graph::Channel;
 use crate::load::Loads;
 use crate::network::{Kind, Network, Target};
@@ -36,13 +38,16 @@ pub fn repair(input: &Input) -> Result<Routing, RoutingError> {
 
 pub fn repair_since(input: &Input, proof: Option<&Proof>) -> Result<Routing, RoutingError> {
     let network = Network::new(input)?;
-    match mended(&network, input, &Tables::programmed(&network), proof) {
+    // The operator's tables are the ones to stay near, whatever the switches hold.
+    let is_given = input.policy.engines.first() == Some(&EngineName::File);
+    let given = is_given.then(|| file::route(&network, input).ok()).flatten();
+    match given.map_or_else(|| mended(&network, input, &Tables::programmed(&network), proof), Ok) {
         Ok(Mended { mut tables, summary, survey }) => {
             tables.keep_absent(&network);
             Ok(tables.finish(&network, summary, survey))
         }
         Err(obstacle) => {
-            let mut routing = route_network(&network, input.policy)?;
+            let mut routing = route_network(&network, input)?;
             if obstacle != Obstacle::NothingToKeep {
                 routing.summary.reason += &format!("; computed anew because {obstacle}");
             }

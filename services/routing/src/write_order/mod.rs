@@ -35,6 +35,15 @@ pub struct BlockWrite {
 }
 
 impl BlockWrite {
+    pub(crate) fn whole(switch: NodeId, block: u16) -> Self {
+        Self { switch, block, is_awaited_by_all: false, withheld: 0 }
+    }
+
+    /// Takes out routes that must be gone before any later stage.
+    pub(crate) fn clearing(switch: NodeId, block: u16, withheld: u64) -> Self {
+        Self { switch, block, is_awaited_by_all: true, withheld }
+    }
+
     /// Whether no later stage may be written unless this write has landed, be it that it failed or was itself held
     /// back. That is so where it removes routes that could deadlock with later ones, and never for a block that is
     /// not known. Any other write is awaited only by the later stages of its own block number.

@@ -2,6 +2,8 @@
 
 mod drains;
 mod engines;
+mod file;
+mod lanes;
 mod multicast;
 mod oracle;
 mod repair;

@@ -1,9 +1,11 @@
 //! Answers to the requests that change nothing.
 
+mod explain;
 mod inventory;
 mod paths;
 mod registered;
 mod tables;
+mod terms;
 
 use std::collections::BTreeMap;
 use std::slice;
@@ -12,6 +14,7 @@ use weft_fabric::PortId;
 use weft_mad::sa::{ClassPortInfo, Query, Record, SaCapabilities, SaCapabilities2, SaHeader};
 use weft_mad::{AttributeId, Lid, Method, SmpData, Status};
 
+pub use self::explain::Explanation;
 use crate::directory::EndPort;
 use crate::request::Requester;
 use crate::{Directory, Registry, Request};
@@ -74,9 +77,9 @@ impl<'a> Question<'a> {
     fn answer(&self) -> Outcome {
         self.request.check_version()?;
         match (self.request.method(), self.request.attribute()) {
-            (Method::GET, AttributeId::CLASS_PORT_INFO) => {
-                Ok(Answer::Reply(self.request.single(&class_port_info())))
-            }
+            (Method::GET, AttributeId::CLASS_PORT_INFO) => Ok(Answer::Reply(
+                self.request.single(&class_port_info(self.directory.policy().qos.is_some())),
+            )),
             (Method::GET_MULTI, AttributeId::MULTIPATH_RECORD) => self.multiple_paths(),
             (Method::GET | Method::GET_TABLE, attribute) => match attribute {
                 AttributeId::PATH_RECORD => self.paths(),
@@ -133,7 +136,7 @@ impl<'a> Question<'a> {
     }
 }
 
-fn class_port_info() -> ClassPortInfo {
+fn class_port_info(has_qos: bool) -> ClassPortInfo {
     ClassPortInfo::default()
         .with_base_version(1)
         .with_class_version(2)
@@ -148,7 +151,8 @@ fn class_port_info() -> ClassPortInfo {
                 | SaCapabilities2::CAPABILITY_MASK2_MATCH
                 | SaCapabilities2::SEND_ONLY_FULL_MEMBER
                 | SaCapabilities2::WIDTH_2X
-                | SaCapabilities2::HDR,
+                | SaCapabilities2::HDR
+                | if has_qos { SaCapabilities2::QOS } else { SaCapabilities2(0) },
         )
         // 4.096 µs × 2^16 is 268 ms.
         .with_response_time(16)

@@ -4,10 +4,12 @@ use std::cell::Cell;
 use std::slice;
 
 use weft_fabric::LidRange;
+use weft_fabric::policy::QosLevel;
 use weft_mad::field::Value;
 use weft_mad::sa::{MultiPathRecord, PathRecord, Query, Selector};
-use weft_mad::{Field, Gid, Layout, Lid, Method, Status};
+use weft_mad::{Field, Gid, Layout, Lid, Method, PKey, Status};
 
+use super::terms::Terms;
 use super::{Answer, Outcome, Question};
 use crate::directory::{Directory, EndPort, NoRoute};
 use crate::limits;
@@ -19,7 +21,7 @@ const MOST_PATHS: usize = 127;
 impl<'a> Question<'a> {
     pub(super) fn paths(&self) -> Outcome {
         let query = self.request.query::<PathRecord>()?;
-        let finder = Finder::new(self, query)?;
+        let finder = Finder::new(self.directory, self.requester.port, query)?;
         let (sgid, dgid) = (
             query.given(&PathRecord::SGID, PathRecord::sgid),
             query.given(&PathRecord::DGID, PathRecord::dgid),
@@ -117,7 +119,7 @@ impl<'a> Question<'a> {
         let ports = ports.collect::<Result<Vec<_>, _>>()?;
         let (sources, destinations) = ports.split_at(counts[0]);
 
-        let finder = Finder::new(self, as_path_query(&query))?;
+        let finder = Finder::new(self.directory, self.requester.port, as_path_query(&query))?;
         let count = query.given(&MultiPathRecord::PATH_COUNT, |record| record.path_count().into());
         let mut pairs: Vec<_> = matched_first(counts[0], counts[1])
             .map(|(source, destination)| finder.between(sources[source], destinations[destination]))
@@ -163,7 +165,7 @@ fn exact_path() -> PathRecord {
 }
 
 /// Finds the paths that suit one query.
-struct Finder<'a> {
+pub(super) struct Finder<'a> {
     directory: &'a Directory,
     requester: &'a EndPort,
     query: Query<PathRecord>,
@@ -177,13 +179,17 @@ struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    fn new(question: &Question<'a>, query: Query<PathRecord>) -> Result<Self, Status> {
+    pub fn new(
+        directory: &'a Directory,
+        requester: &'a EndPort,
+        query: Query<PathRecord>,
+    ) -> Result<Self, Status> {
         if query.has(&PathRecord::SERVICE_ID_HIGH) != query.has(&PathRecord::SERVICE_ID_LOW) {
             return Err(Status::TOO_FEW_COMPONENTS);
         }
         Ok(Self {
-            directory: question.directory,
-            requester: question.requester.port,
+            directory,
+            requester,
             query,
             wishes: Wishes::try_from(&query)?,
             slid: query.given(&PathRecord::SLID, PathRecord::slid),
@@ -201,8 +207,9 @@ impl<'a> Finder<'a> {
         if self.tried.get() > limits::RECORDS { Err(Status::NO_RESOURCES) } else { outcome }
     }
 
-    fn between(&self, source: &EndPort, destination: &EndPort) -> impl Iterator<Item = PathRecord> {
-        let shared = self.shared_by_all(source, destination);
+    pub fn between(&self, source: &EndPort, destination: &EndPort) -> impl Iterator<Item = PathRecord> {
+        let terms = Terms::new(self.directory, &self.query, [source, destination]);
+        let (shared, level) = (self.shared_by_all(source, destination, terms), terms.level());
         let slids = self.slid.map_or(source.lids, LidRange::single);
         let dlids = self.dlid.map_or(destination.lids, LidRange::single);
         let count = |range: LidRange| usize::from(shared.is_some()) << range.lmc.0;
@@ -212,22 +219,35 @@ impl<'a> Finder<'a> {
                 .with_slid(Lid(slids.base.0 + row as u16))
                 .with_dlid(Lid(dlids.base.0 + column as u16))
                 .with_preference(if row == column { 0 } else { 2 });
-            self.routed(path, source, destination)
+            self.routed(path, source, destination, level)
         })
     }
 
-    /// The fields that do not depend on the LIDs; `None` where partitions forbid any path.
-    fn shared_by_all(&self, source: &EndPort, destination: &EndPort) -> Option<PathRecord> {
+    #[inline]
+    pub fn pkey(&self, source: &EndPort, destination: &EndPort, terms: Terms) -> Option<PKey> {
+        let is_allowed = |key: PKey| terms.level().is_none_or(|level| level.pkeys.admits(Some(key.base().0)));
+        match self.query.given(&PathRecord::PKEY, PathRecord::pkey) {
+            Some(pkey) => (source.keys.talk_in(&destination.keys, pkey) && is_allowed(pkey)).then_some(pkey),
+            None => source.keys.shared_among(&destination.keys, is_allowed),
+        }
+    }
+
+    /// The fields that do not depend on the LIDs; `None` where partitions or `terms` forbid any path.
+    fn shared_by_all(&self, source: &EndPort, destination: &EndPort, terms: Terms) -> Option<PathRecord> {
         let query = &self.query;
         if !self.requester.sees(source) || !self.requester.sees(destination) {
             return None;
         }
-        let pkey = match query.given(&PathRecord::PKEY, PathRecord::pkey) {
-            Some(pkey) => source.keys.talk_in(&destination.keys, pkey).then_some(pkey)?,
-            None => source.keys.shared(&destination.keys)?,
-        };
-        let level = query.given(&PathRecord::SERVICE_LEVEL, PathRecord::service_level);
-        let life = if source.id == destination.id { 0 } else { self.directory.policy().link.subnet_timeout };
+        let pkey = self.pkey(source, destination, terms)?;
+        let level =
+            match (terms.service_level(), query.given(&PathRecord::SERVICE_LEVEL, PathRecord::service_level))
+            {
+                (Some(fixed), Some(asked)) if fixed != asked => return None,
+                (fixed, asked) => fixed.or(asked),
+            };
+        let life = terms.level().and_then(|level| level.packet_life);
+        let life = life.unwrap_or(self.directory.policy().link.subnet_timeout);
+        let life = if source.id == destination.id { 0 } else { life };
         let path = exact_path()
             .with_sgid(
                 query.given(&PathRecord::SGID, PathRecord::sgid).unwrap_or(self.directory.gid(source.guid)),
@@ -239,7 +259,13 @@ impl<'a> Finder<'a> {
         Some(path)
     }
 
-    fn routed(&self, path: PathRecord, source: &EndPort, destination: &EndPort) -> Option<PathRecord> {
+    fn routed(
+        &self,
+        path: PathRecord,
+        source: &EndPort,
+        destination: &EndPort,
+        level: Option<&QosLevel>,
+    ) -> Option<PathRecord> {
         let follow = |from, to, lid| {
             let route = self.directory.route(from, to, lid);
             self.is_too_early.set(self.is_too_early.get() || matches!(route, Err(NoRoute::Unknown)));
@@ -250,7 +276,11 @@ impl<'a> Finder<'a> {
         if back.is_none() && self.query.given(&PathRecord::REVERSIBLE, PathRecord::reversible) == Some(true) {
             return None;
         }
-        let capacity = there.and(source.capacity).and(destination.capacity);
+        let mut capacity = there.and(source.capacity).and(destination.capacity);
+        if let Some(level) = level {
+            capacity.mtu = level.mtu.map_or(capacity.mtu, |limit| capacity.mtu.min(limit));
+            capacity.rate = level.rate.map_or(capacity.rate, |limit| capacity.rate.slower(limit));
+        }
         // A connection uses one MTU both ways, and the way back may take other links.
         let mtu = back.map_or(capacity.mtu, |back| capacity.mtu.min(back.mtu));
         // No packet is slowed to suit a wish for an exact rate.

@@ -38,6 +38,12 @@ impl Keys {
     /// This port's key to the first partition in which the two can talk.
     #[inline]
     pub fn shared(&self, other: &Self) -> Option<PKey> {
-        self.all().iter().copied().find(|&own| other.find(own).is_some_and(|theirs| own.admits(theirs)))
+        self.shared_among(other, |_| true)
+    }
+
+    #[inline]
+    pub fn shared_among(&self, other: &Self, is_allowed: impl Fn(PKey) -> bool) -> Option<PKey> {
+        let mut allowed = self.all().iter().copied().filter(|&own| is_allowed(own));
+        allowed.find(|&own| other.find(own).is_some_and(|theirs| own.admits(theirs)))
     }
 }

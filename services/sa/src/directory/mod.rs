@@ -5,9 +5,10 @@ mod forwarding;
 mod keys;
 mod summaries;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
+use weft_fabric::policy::QosPolicy;
 use weft_fabric::{Fabric, LidRange, Policy, PortId, Subnet};
 use weft_mad::{Capabilities2, Gid, Lid, PKey, PortGuid, PortNumber, Rate, SubnetPrefix};
 
@@ -67,6 +68,8 @@ pub struct Directory {
     forwarding: Forwarding,
     summaries: Summaries,
     mlid_count: usize,
+    /// Like `ports`, under a QoS policy: the groups that each is in, once a query has needed them.
+    groups: Vec<OnceLock<Vec<bool>>>,
 }
 
 impl Directory {
@@ -87,7 +90,8 @@ impl Directory {
             .fold(Lid::PERMISSIVE.0 - Lid::FIRST_MULTICAST.0, u16::min)
             .into();
         let summaries = Summaries::new(&ports, &forwarding.relays, by_lid.len());
-        Self { subnet, ports, by_lid, by_guid, forwarding, summaries, mlid_count }
+        let groups = vec![OnceLock::new(); subnet.policy.qos_policy.as_ref().map_or(0, |_| ports.len())];
+        Self { subnet, ports, by_lid, by_guid, forwarding, summaries, mlid_count, groups }
     }
 
     pub fn subnet(&self) -> &Arc<Subnet> {
@@ -153,6 +157,12 @@ impl Directory {
             return Ok(source.entrance.capacity.and(onward));
         }
         self.forwarding.follow(self.fabric(), source.entrance, target.id, lid)
+    }
+
+    /// `rules` are those of the subnet's policy.
+    pub(crate) fn groups_of(&self, rules: &QosPolicy, port: &EndPort) -> &[bool] {
+        let groups = &self.groups[self.by_guid[&port.guid] as usize];
+        groups.get_or_init(|| rules.groups_of(self.fabric(), self.policy(), port.id))
     }
 
     pub(crate) fn service_level(&self, key: PKey) -> u8 {

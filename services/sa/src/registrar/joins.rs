@@ -100,6 +100,14 @@ impl Registrar {
             self.check_ip_group(asked, pkey, broadcast)?;
         }
 
+        // An IP group has the level of its broadcast group, which the routes stay clear of.
+        let level = record.service_level();
+        let is_kept_free =
+            broadcast.is_some() || [0, self.directory.service_level(record.pkey())].contains(&level);
+        if self.directory.subnet().lanes.is_some() && !is_kept_free {
+            return Err(Reason::LevelOfRoutes(level));
+        }
+
         let (link, life) = (port.capacity, self.directory.policy().link.subnet_timeout);
         let rate = rates_from(link.rate, self.directory.policy())
             .find(|&rate| port.knows(rate) && wishes.rate.admits(rate));

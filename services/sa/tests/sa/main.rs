@@ -7,6 +7,7 @@ mod joins;
 mod linux;
 mod paths;
 mod properties;
+mod qos;
 mod records;
 mod services;
 mod subscriptions;

@@ -6,10 +6,12 @@ use tonic::Request;
 use weft_api::v1::fabric_service_server::FabricService;
 use weft_api::v1::*;
 use weft_fabric::model::TraceError;
+use weft_fabric::policy::Purpose;
 use weft_fabric::topology::export;
 use weft_fabric::{PortKey, Subnet};
-use weft_mad::PortNumber;
+use weft_mad::{PKey, PortNumber};
 use weft_manager::{ChangeOptions, OperationError, Subject};
+use weft_sa::{Directory, Explanation};
 
 use super::error::{failed, invalid};
 use super::filter::Filter;
@@ -189,11 +191,38 @@ impl FabricService for Service {
             }
             TraceError::UnknownLid | TraceError::Loop => error.to_string(),
         });
+        let path = Directory::new(subnet).explain(source, lid, purpose(&request)?);
         reply(TraceRouteResponse {
+            no_path_reason: path.clone().err().unwrap_or_default(),
+            path: path.ok().map(traced_path),
             destination_lid: lid.0.into(),
             hops,
             failure: failure.unwrap_or_default(),
         })
+    }
+}
+
+fn purpose(request: &TraceRouteRequest) -> Result<Purpose, tonic::Status> {
+    let up_to = |most: u16, field, value: u32| {
+        let value = u16::try_from(value).ok().filter(|&value| value <= most);
+        value.ok_or_else(|| invalid(field, format_args!("use a number from 0 to {most:#x}")))
+    };
+    Ok(Purpose {
+        service_id: request.service_id,
+        qos_class: request.qos_class.map(|class| up_to(0xFFF, "qos_class", class)).transpose()?,
+        pkey: request.pkey.map(|key| up_to(0xFFFF, "pkey", key).map(PKey)).transpose()?,
+    })
+}
+
+fn traced_path(Explanation { path, service_level, mtu, rate }: Explanation) -> TracedPath {
+    TracedPath {
+        service_level: path.service_level().into(),
+        service_level_reason: service_level,
+        mtu_bytes: path.mtu().bytes().unwrap_or(0),
+        mtu_reason: mtu,
+        megabits: path.rate().megabits(),
+        rate_reason: rate,
+        pkey: path.pkey().base().to_string(),
     }
 }
 

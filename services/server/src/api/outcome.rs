@@ -89,6 +89,7 @@ pub fn problem_kind(kind: ProblemKind) -> v1::ProblemKind {
         ProblemKind::Drained => v1::ProblemKind::Drained,
         ProblemKind::Paused => v1::ProblemKind::Paused,
         ProblemKind::HeldPorts => v1::ProblemKind::HeldPorts,
+        ProblemKind::AdaptiveRouting => v1::ProblemKind::AdaptiveRouting,
         ProblemKind::WeakKey => v1::ProblemKind::WeakKey,
         ProblemKind::Configuration => v1::ProblemKind::Configuration,
         ProblemKind::StandbyGone => v1::ProblemKind::StandbyGone,

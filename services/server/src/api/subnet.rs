@@ -60,7 +60,8 @@ impl SubnetService for Service {
 
     async fn reroute(&self, request: Request<RerouteRequest>) -> Reply<RerouteResponse> {
         let ((request, change), summary) = (asked(request), "reroute".to_owned());
-        let change = ChangeOptions { summary: summary.clone(), dry_run: request.validate_only, ..change };
+        let RerouteRequest { validate_only: dry_run, force } = request;
+        let change = ChangeOptions { summary: summary.clone(), dry_run, force, ..change };
         let outcome = self.manager.reroute(change).await.map_err(failed)?;
         reply(RerouteResponse { change: Some(outcome::change(summary, outcome)) })
     }

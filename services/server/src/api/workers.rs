@@ -56,6 +56,7 @@ impl Service {
             lids: (*snapshot.lids).clone(),
             policy: Some((*snapshot.subnet.policy).clone()),
             registry: self.manager.registry(),
+            lanes: snapshot.subnet.lanes.as_deref().cloned().unwrap_or_default(),
             adopt_live_lids: true,
             ..Stored::default()
         })

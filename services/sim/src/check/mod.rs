@@ -1,6 +1,7 @@
 //! Judges a fabric's true state. Nothing here is shared with the routing crate, so that one mistake cannot pass
 //! both. Each check takes `Fabric::local` for the SM's port.
 
+mod lanes;
 mod multicast;
 mod unicast;
 
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use weft_fabric::{Fabric, PortId};
 use weft_mad::PortState;
 
+pub use self::lanes::lane_loops;
 pub(crate) use self::multicast::forwards;
 pub use self::multicast::multicast_receivers;
 pub use self::unicast::{forwarding_loops, routes};
@@ -22,6 +24,14 @@ pub fn all(fabric: &Fabric) -> Result<(), Violation> {
     lids(fabric)?;
     links(fabric)?;
     routes(fabric)
+}
+
+/// As `all`, where each path is on the service level that `level` gives for its two end ports.
+pub fn all_on_lanes(fabric: &Fabric, level: impl Fn(PortId, PortId) -> u8) -> Result<(), Violation> {
+    lids(fabric)?;
+    links(fabric)?;
+    unicast::waits(fabric)?;
+    lane_loops(fabric, level)
 }
 
 /// Every port GUID has aligned LIDs of its own, on all of its planes, and the SM's LID and prefix.

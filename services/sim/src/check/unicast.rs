@@ -8,7 +8,7 @@ use weft_mad::{Lid, PortNumber};
 use super::Violation;
 
 /// The cabled port by which `switch` sends `lid` on, or its port 0.
-fn exit(fabric: &Fabric, switch: NodeId, lid: Lid) -> Option<PortId> {
+pub(super) fn exit(fabric: &Fabric, switch: NodeId, lid: Lid) -> Option<PortId> {
     let node = fabric.node(switch);
     let number = node.switch.as_ref()?.linear.port(lid).filter(|_| {
         node.switch_info().is_some_and(|info| lid <= info.with_possible_top().linear_fdb_top())
@@ -18,6 +18,12 @@ fn exit(fabric: &Fabric, switch: NodeId, lid: Lid) -> Option<PortId> {
 
 /// Every adapter reaches every LID, every switch reaches the SM, and traffic between adapters has no credit loop.
 pub fn routes(fabric: &Fabric) -> Result<(), Violation> {
+    credit_loop(&waits(fabric)?)
+        .map_or(Ok(()), |port| Err(Violation(format!("a credit loop holds {}", fabric.describe(port)))))
+}
+
+/// Fails unless every packet arrives.
+pub(super) fn waits(fabric: &Fabric) -> Result<BTreeSet<(PortId, PortId)>, Violation> {
     let is_switch = |id: NodeId| fabric.node(id).is_switch();
     let switches: Vec<NodeId> = fabric.switches().map(|(id, _)| id).collect();
     let has_adapter = |id: &NodeId| {
@@ -59,19 +65,18 @@ pub fn routes(fabric: &Fabric) -> Result<(), Violation> {
             }
         }
     }
-    credit_loop(&waits)
-        .map_or(Ok(()), |port| Err(Violation(format!("a credit loop holds {}", fabric.describe(port)))))
+    Ok(waits)
 }
 
 /// Frees each link for which nothing waits. Any that are left are in a cycle, or behind one.
-fn credit_loop(waits: &BTreeSet<(PortId, PortId)>) -> Option<PortId> {
-    let mut waiters = BTreeMap::<PortId, usize>::new();
-    let mut wanted = BTreeMap::<PortId, Vec<PortId>>::new();
+pub(super) fn credit_loop<Link: Copy + Ord>(waits: &BTreeSet<(Link, Link)>) -> Option<Link> {
+    let mut waiters = BTreeMap::<Link, usize>::new();
+    let mut wanted = BTreeMap::<Link, Vec<Link>>::new();
     for &(held, next) in waits {
         *waiters.entry(next).or_default() += 1;
         wanted.entry(held).or_default().push(next);
     }
-    let mut free: Vec<PortId> = wanted.keys().copied().filter(|link| !waiters.contains_key(link)).collect();
+    let mut free: Vec<Link> = wanted.keys().copied().filter(|link| !waiters.contains_key(link)).collect();
     while let Some(link) = free.pop() {
         for next in wanted.remove(&link).unwrap_or_default() {
             let count = waiters.entry(next).or_default();

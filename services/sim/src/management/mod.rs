@@ -2,6 +2,7 @@
 
 mod port_info;
 mod tables;
+mod vendor;
 
 use std::time::Duration;
 
@@ -99,6 +100,15 @@ impl State {
             AttributeId::SWITCH_INFO if node.is_switch() => self.switch_info(request),
             AttributeId::LINEAR_FORWARDING_TABLE if node.is_switch() => self.linear_table(request),
             AttributeId::MULTICAST_FORWARDING_TABLE if node.is_switch() => self.multicast_table(request),
+            AttributeId::GENERAL_INFO if is_get && node.info.may_route_adaptively() => {
+                self.general_info(request)
+            }
+            AttributeId::ADAPTIVE_ROUTING_INFO if is_get && node.info.may_route_adaptively() => {
+                self.adaptive_routing_info(request)
+            }
+            AttributeId::EXTENDED_PORT_INFO if is_get && node.info.may_run_at_fdr10() => {
+                self.extended_port_info(request)
+            }
             _ => Err(Refused(
                 Status::UNSUPPORTED_ATTRIBUTE,
                 "this node has no such attribute, or it is read-only",

@@ -1,5 +1,6 @@
 //! What survives a master, and how it is written: JSON, under keys that name it.
 
+pub(crate) mod lanes;
 pub(crate) mod lids;
 pub(crate) mod policy;
 pub(crate) mod seen;
@@ -7,7 +8,7 @@ pub(crate) mod seen;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use weft_fabric::policy::Given;
-use weft_fabric::{LidMap, Policy};
+use weft_fabric::{LaneMap, LidMap, Policy};
 use weft_sa::{Record, Registry};
 
 use crate::{Entry, Result, Store, StoreError, keys};
@@ -18,6 +19,8 @@ pub struct Stored {
     /// `None` where none was ever stored.
     pub policy: Option<Policy>,
     pub registry: Registry,
+    /// Empty unless the routes need several lanes.
+    pub lanes: LaneMap,
     /// The state came from a backup or a snapshot, so a port's live LID outranks its stored one. The master clears
     /// the mark once it has stored what it found.
     pub adopt_live_lids: bool,
@@ -50,6 +53,7 @@ impl Stored {
             lids: under(keys::LIDS).map(lids::read).collect::<Result<_>>()?,
             policy: policy::read(entries)?.map(|(policy, _)| policy),
             registry: under(keys::REGISTRY).map(read_registration).collect::<Result<_>>()?,
+            lanes: lanes::read(under(keys::LANES))?,
             adopt_live_lids: under(keys::ADOPT_LIVE_LIDS).next().is_some(),
             is_policy_unwritten: under(keys::UNWRITTEN).next().is_some(),
             given: under(keys::GIVEN).next().map(|entry| decode(&entry.key, &entry.value)).transpose()?,

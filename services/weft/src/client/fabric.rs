@@ -49,13 +49,22 @@ pub enum Command {
         #[arg(long)]
         format: Option<Format>,
     },
-    /// Show the hops from one port to another
-    #[command(after_help = "Examples:\n  weft trace host-0 host-17\n  weft trace 12 345")]
+    /// Show the hops from one port to another, and the path that the SA gives for them
+    #[command(after_help = "Examples:\n  weft trace host-0 host-17\n  weft trace 12 345 --service-id 0x1234")]
     Trace {
         /// A GUID, LID or description
         source: String,
         /// A GUID, LID or description
         destination: String,
+        /// Ask for the path of this service
+        #[arg(long, value_name = "ID", value_parser = numeric::<u64>)]
+        service_id: Option<u64>,
+        /// Ask for the path of this QoS class
+        #[arg(long, value_name = "CLASS", value_parser = numeric::<u32>)]
+        qos_class: Option<u32>,
+        /// Ask for a path in this partition, as IPoIB and the RDMA CM do
+        #[arg(long, value_name = "KEY", value_parser = numeric::<u32>)]
+        pkey: Option<u32>,
     },
     /// List multicast groups, or the members of one
     #[command(after_help = "Example:\n  weft groups ff12:401b:ffff::ffff:ffff")]
@@ -150,15 +159,13 @@ impl Command {
                 }
                 global.print_file(&text)
             }
-            Self::Trace { source, destination } => {
+            Self::Trace { source, destination, service_id, qos_class, pkey } => {
                 let route = client
                     .fabric()
-                    .trace_route(v1::TraceRouteRequest { source, destination })
+                    .trace_route(v1::TraceRouteRequest { source, destination, service_id, qos_class, pkey })
                     .await?
                     .into_inner();
-                global.show(&route, |route| {
-                    table(["From", "To", "State", "Link"], route.hops.iter().map(link))
-                })?;
+                global.show(&route, trace)?;
                 ensure!(
                     route.failure.is_empty(),
                     "LID {} is not reached: {}",
@@ -243,4 +250,23 @@ fn members(members: &[v1::MulticastMember]) -> String {
         [member.guid.clone(), list(states), reference(&member.port)]
     };
     table(["GUID", "Joined as", "Port"], members.iter().map(row))
+}
+
+fn numeric<T: TryFrom<u64>>(text: &str) -> Result<T, &'static str> {
+    weft_fabric::opensm::number(text.trim()).ok_or("expected a number, like 12 or 0x7fff")
+}
+
+fn trace(route: &v1::TraceRouteResponse) -> String {
+    let hops = table(["From", "To", "State", "Link"], route.hops.iter().map(link));
+    let path = match &route.path {
+        Some(path) => output::fields([
+            ("Partition", path.pkey.clone()),
+            ("Service level", format!("{}, from {}", path.service_level, path.service_level_reason)),
+            ("MTU", format!("{}, from {}", path.mtu_bytes, path.mtu_reason)),
+            ("Rate", format!("{}, from {}", output::gigabits(path.megabits), path.rate_reason)),
+        ]),
+        None if route.failure.is_empty() => format!("The SA gives no path: {}.", route.no_path_reason),
+        None => return hops,
+    };
+    format!("{hops}\n\n{path}")
 }

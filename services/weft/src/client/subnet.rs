@@ -21,7 +21,13 @@ pub enum Command {
     },
     /// Route from scratch, which restores the balance
     #[command(after_help = "Example:\n  weft reroute --dry-run    Count the blocks that would be written")]
-    Reroute(DryRun),
+    Reroute {
+        #[command(flatten)]
+        care: DryRun,
+        /// Let multi-lane routing begin, though running connections could then deadlock
+        #[arg(long)]
+        force: bool,
+    },
     /// Read the fabric and show what would be written; beside another master, what a takeover would write
     Plan,
     /// Change the subnet prefix, and with it every GID; hosts are told to register again
@@ -72,8 +78,12 @@ impl Command {
                 let request = v1::ResumeRequest { validate_only: dry_run, force };
                 (subnet.resume(request).await?.into_inner().change, dry_run)
             }
-            Self::Reroute(DryRun { dry_run }) => (
-                subnet.reroute(v1::RerouteRequest { validate_only: dry_run }).await?.into_inner().change,
+            Self::Reroute { care: DryRun { dry_run }, force } => (
+                subnet
+                    .reroute(v1::RerouteRequest { validate_only: dry_run, force })
+                    .await?
+                    .into_inner()
+                    .change,
                 dry_run,
             ),
             Self::SetPrefix { prefix, care: DryRun { dry_run } } => {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use anyhow::ensure;
 use clap::value_parser;
 use weft_fabric::Policy;
 use weft_fabric::opensm::conf::{self, Conf, Verdict};
-use weft_fabric::opensm::{nodes, number, partitions};
+use weft_fabric::opensm::{lfts, nodes, number, partitions, qos_policy};
 use weft_fabric::policy::{Enforcement, EngineName, Keys};
 use weft_fabric::text::{FileError, TextError, parse_file};
 use weft_mad::{MKey, Rate, SmKey, Speed, SubnetPrefix, VirtualLanes, Width};
@@ -52,13 +53,16 @@ pub struct PolicyArgs {
     /// The highest rate code in paths and groups: 18 for kernels from before HDR, 22 before NDR [default: any]
     #[arg(long, value_name = "2-24", value_parser = value_parser!(u8).range(2..=24))]
     max_rate_code: Option<u8>,
-    /// Engines to try in order: auto, fat-tree, acyclic, updn or minhop [default: auto]
+    /// Engines to try in order: auto, fat-tree, acyclic, multi-lane, updn, minhop or file [default: auto]
     #[arg(long, value_name = "ENGINE", value_delimiter = ',')]
     routing: Vec<EngineName>,
     /// The GUIDs of root switches for updn and fat-tree, one a line
     #[arg(long, value_name = "FILE")]
     root_guids: Option<PathBuf>,
-    /// Accept minhop's tables though they could deadlock
+    /// The forwarding tables for `--routing file`, as OpenSM or dump_fts dumps them
+    #[arg(long, value_name = "FILE")]
+    lfts: Option<PathBuf>,
+    /// Accept the tables of minhop or file though they could deadlock
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     allow_credit_loops: Option<bool>,
     #[command(flatten)]
@@ -135,7 +139,7 @@ pub struct Configured {
     pub policy: Policy,
     /// The default where no opensm.conf is given.
     pub opensm: Conf,
-    /// What the partitions file asks for and will not get, with its place in the file.
+    /// What the partitions file and the QoS policy ask for and will not get, with its place in the file.
     pub remarks: Vec<String>,
 }
 
@@ -182,6 +186,29 @@ impl PolicyArgs {
         }
         if !self.routing.is_empty() {
             policy.routing.engines.clone_from(&self.routing);
+        }
+        let wants_tables = policy.routing.engines.contains(&EngineName::File);
+        ensure!(wants_tables || self.lfts.is_none(), "--lfts would not be used; add --routing file");
+        if !wants_tables {
+            policy.routing.lfts = Default::default();
+        } else if let Some(path) = self.lfts.as_ref().or(opensm.lfts.as_ref()) {
+            policy.routing.lfts = lfts::read(path)?.into();
+        }
+        ensure!(
+            !self.routing.contains(&EngineName::File) || !policy.routing.lfts.is_empty(),
+            "--routing file has no tables; name a dump with --lfts"
+        );
+        if policy.qos.is_none() {
+            policy.qos_policy = None;
+        } else if let Some(path) = self.qos.qos_policy.as_ref().or(opensm.qos_policy.as_ref()) {
+            let mut contents = qos_policy::read(path)?;
+            if policy.routing.place_of_multi_lane().is_some() {
+                let remark =
+                    "its service levels hold only within a switch, since multi-lane routing gives the others";
+                contents.remarks.push(TextError::whole(remark));
+            }
+            remarks.extend(contents.remarks.into_iter().map(|remark| remark.in_file(path).to_string()));
+            policy.qos_policy = Some(contents.policy.into());
         }
         set(&mut policy.routing.allow_credit_loops, self.allow_credit_loops);
         set(&mut policy.enforcement, self.partition_enforcement);
@@ -353,6 +380,20 @@ mod tests {
             |flags: &str| load(&files, &format!("--opensm-conf @/opensm.conf {flags}")).unwrap().policy.qos;
         assert_eq!(qos("--qos").unwrap().adapter.high_limit, 9);
         assert_eq!(qos("--lmc 0"), None);
+    }
+
+    #[test]
+    fn a_qos_policy_turns_qos_on_and_counts_only_with_it() {
+        let files = [
+            ("qos-policy.conf", "qos-ulps\ndefault : 2\nend-qos-ulps"),
+            ("on", "qos TRUE"),
+            ("off", "lmc 0"),
+        ];
+        let has_rules = |flags| load(&files, flags).unwrap().policy.qos_policy.is_some();
+        assert!(has_rules("--qos-policy @/qos-policy.conf") && has_rules("--opensm-conf @/on"));
+        assert!(
+            !has_rules("--qos-policy @/qos-policy.conf --qos=false") && !has_rules("--opensm-conf @/off")
+        );
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! The flags for quality of service.
 
+use std::path::PathBuf;
+
 use anyhow::ensure;
 use weft_fabric::opensm::conf::{arbitration, sl_to_vl};
 use weft_fabric::policy::{LaneTables, Qos};
@@ -14,9 +16,12 @@ type Arbitration = Vec<(u8, u8)>;
     next_help_heading = "Quality of service (TYPE is adapter, router, switch-port0 or switch-external)"
 )]
 pub struct QosArgs {
-    /// Write SL-to-VL and arbitration tables, and use partitions' service levels [default: if a table is given]
+    /// Write SL-to-VL and arbitration tables, and use partitions' service levels [default: if a flag below is given]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     qos: Option<bool>,
+    /// Rules that give paths their service levels and limits, in the form of OpenSM's qos-policy.conf
+    #[arg(long, value_name = "FILE")]
+    pub(super) qos_policy: Option<PathBuf>,
     /// The lane of each service level, like 0,1,2,3
     #[arg(long, value_name = "[TYPE=]LANES", value_parser = |text: &str| typed(text, sl_to_vl))]
     sl_to_vl: Vec<Typed<[u8; 16]>>,
@@ -54,7 +59,8 @@ fn limit(text: &str) -> Result<u8, String> {
 impl QosArgs {
     /// `None` where these flags say nothing about it.
     pub(super) fn is_on(&self) -> Option<bool> {
-        let has_no_table = self.sl_to_vl.is_empty()
+        let has_no_table = self.qos_policy.is_none()
+            && self.sl_to_vl.is_empty()
             && self.vl_arbitration_high.is_empty()
             && self.vl_arbitration_low.is_empty()
             && self.vl_high_limit.is_empty();

@@ -21,7 +21,7 @@ pub struct Check {
     /// A guid2lid file of OpenSM's
     #[arg(long, value_name = "FILE")]
     guid2lid: Option<PathBuf>,
-    /// Fail if opensm.conf or the partitions file has a setting that is not supported
+    /// Fail if one of the files has a setting that is not supported
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -32,7 +32,7 @@ pub struct Check {
 struct Findings {
     /// Those of opensm.conf.
     settings: Vec<Setting>,
-    /// What the partitions file asks for and will not get.
+    /// What the partitions file and the QoS policy ask for and will not get.
     remarks: Vec<String>,
     #[serde(skip)]
     has_qos: bool,
@@ -42,6 +42,8 @@ struct Findings {
     partitions: BTreeMap<PKey, Partition>,
     /// The first and last LID of each port.
     lids: BTreeMap<PortGuid, (Lid, Lid)>,
+    /// How many rules the QoS policy has, with its default.
+    qos_rules: usize,
     roots: BTreeSet<NodeGuid>,
     node_names: BTreeMap<NodeGuid, String>,
 }
@@ -57,6 +59,7 @@ impl Check {
             remarks: configured.remarks,
             has_qos: policy.qos.is_some(),
             partitions: partitions.iter().map(|(&key, partition)| (key, partition.clone())).collect(),
+            qos_rules: policy.qos_policy.as_ref().map_or(0, |policy| policy.rules.len()),
             roots: std::mem::take(&mut policy.routing.roots),
             node_names: std::mem::take(&mut *policy.node_names),
             differences: Policy::default().differences(&policy),
@@ -93,7 +96,7 @@ impl Findings {
                 self.partitions.iter().map(|entry| describe_partition(entry, self.has_qos)).collect(),
             ),
             ("Unsupported settings of opensm.conf", settings(Verdict::Unsupported)),
-            ("Unsupported in the partitions file", self.remarks.clone()),
+            ("Unsupported in the other files", self.remarks.clone()),
         ];
         let mut text = String::new();
         for (title, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {
@@ -102,7 +105,11 @@ impl Findings {
         if let Some(highest) = self.lids.values().map(|&(_, last)| last).max() {
             text += &format!("guid2lid has {} ports, with LIDs up to {highest}.\n\n", self.lids.len());
         }
-        for (count, what) in [(self.roots.len(), "Root switches"), (self.node_names.len(), "Named nodes")] {
+        for (count, what) in [
+            (self.qos_rules, "QoS rules"),
+            (self.roots.len(), "Root switches"),
+            (self.node_names.len(), "Named nodes"),
+        ] {
             text.extend((count > 0).then(|| format!("{what}: {count}\n\n")));
         }
         text + match self.is_all_supported() {

@@ -55,7 +55,7 @@ const FEATURES: &[(&str, &str, &str)] = &[
       support_mlnx_enhanced_link", "FALSE 0", "Weft has no such feature"),
     ("device_configuration_file verbose_bypass_policy_file hm_ports_health_policy_file held_back_sw_file", "",
      "the file is not read"),
-    ("port_prof_ignore_file hop_weights_file dimn_ports_file port_search_ordering_file lid_matrix_dump_file lfts_file \
+    ("port_prof_ignore_file hop_weights_file dimn_ports_file port_search_ordering_file lid_matrix_dump_file \
       cn_guid_file io_guid_file ids_guid_file guid_routing_order_file pgrp_policy_file topo_policy_file \
       rch_policy_file pqft_structure", "", "routing does not take it into account"),
     ("scatter_ports port_shifting port_profile_switch_nodes quasi_ftree_indexing max_reverse_hops routing_flags \

@@ -18,7 +18,7 @@ pub use self::values::{arbitration, enforcement, sl_to_vl};
 use self::values::{boolean, duration, forced, forced_extended, lanes, numeric, positive};
 use super::words::quote;
 use crate::Policy;
-use crate::policy::{Enforcement, LaneTables, Qos};
+use crate::policy::{Enforcement, EngineName, LaneTables, Qos};
 use crate::text::{FileError, TextError, parse_file};
 
 /// The most SMPs that a worker can be told to keep in flight.
@@ -26,10 +26,12 @@ pub const MAX_OUTSTANDING: u16 = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conf {
-    /// Without what the three files below hold.
+    /// Without what the files below hold.
     pub policy: Policy,
     pub partitions: Option<PathBuf>,
+    pub qos_policy: Option<PathBuf>,
     pub root_guids: Option<PathBuf>,
+    pub lfts: Option<PathBuf>,
     pub node_name_map: Option<PathBuf>,
     pub port_guid: Option<PortGuid>,
     pub sweep_interval: Option<Duration>,
@@ -144,7 +146,10 @@ pub fn parse(
     }
     let last_lines: BTreeMap<_, _> = entries.iter().map(|entry| (entry.key.clone(), entry.line)).collect();
     // `qos` decides whether the tables count, and a table for one type of port wins over the general one.
-    entries.sort_by_key(|entry| (entry.key != "qos", port_type(&entry.key).is_some()));
+    // `routing_engine` decides whether `lfts_file` counts.
+    entries.sort_by_key(|entry| {
+        (entry.key != "qos", port_type(&entry.key).is_some() || entry.key == "lfts_file")
+    });
 
     let mut reader =
         Reader { conf: Conf::default(), speeds: [None; 3], never_enforce: false, qos, directory, exists };
@@ -232,6 +237,10 @@ impl Reader<'_> {
         let order = format!("Weft routes with {}", names.join(", then "));
         self.policy().routing.engines = engines;
         Ok(match lacking.first() {
+            None if self.conf.policy.routing.place_of_multi_lane().is_some() => (
+                Verdict::Applied,
+                format!("{order}; as under OpenSM, hosts must use the SA's service levels"),
+            ),
             None => (Verdict::Applied, order),
             Some(name) if name.starts_with("ar_") => {
                 unsupported(format!("there is no adaptive routing; {order}"))
@@ -245,11 +254,17 @@ impl Reader<'_> {
         let slot = match key {
             "partition_config_file" => Ok(&mut self.conf.partitions),
             "root_guid_file" => Ok(&mut self.conf.root_guids),
+            "lfts_file"
+                if !value.is_empty() && !self.conf.policy.routing.engines.contains(&EngineName::File) =>
+            {
+                return Some(irrelevant("routing_engine does not name file"));
+            }
+            "lfts_file" => Ok(&mut self.conf.lfts),
             "node_name_map_name" => Ok(&mut self.conf.node_name_map),
             "qos_policy_file" if self.conf.policy.qos.is_none() => {
                 return Some(irrelevant(QOS_IS_OFF));
             }
-            "qos_policy_file" => Err("a path's service level is that of its partition"),
+            "qos_policy_file" => Ok(&mut self.conf.qos_policy),
             "prefix_routes_file" => Err("there are no paths to other subnets"),
             _ => return None,
         };

@@ -31,7 +31,8 @@ fn a_feature_that_weft_lacks_is_unsupported_only_when_it_is_on() {
     use Verdict::*;
     let off = conf("virt_enabled 0x1\nperfmgr FALSE\nlfts_file (null)\nlog_file /x\nlmc 1\nlmc 0");
     assert_eq!(verdicts(&off), [Irrelevant, Irrelevant, Irrelevant, Irrelevant, Irrelevant, Applied]);
-    let on = conf("virt_enabled 2\nlfts_file /x\nrouting_engine ar_updn\nsweep_interval 0\nsm_priorty 3");
+    let on =
+        conf("virt_enabled 2\nhop_weights_file /x\nrouting_engine ar_updn\nsweep_interval 0\nsm_priorty 3");
     assert_eq!(verdicts(&on), [Unsupported; 5]);
     assert_eq!(on.settings[2].reason, "there is no adaptive routing; Weft routes with updn, then auto");
     assert!(on.settings[4].reason.ends_with("did you mean sm_priority?"));
@@ -46,7 +47,7 @@ fn a_setting_that_isolates_nodes_or_steers_routes_is_named_when_it_is_on() {
         ("scatter_ports", "0", "8"),
         ("client_rereg_mode", "2", "0"),
         ("sm_assigned_guid", "0x00", "0x01"),
-        ("routing_engine", "minhop", "dfsssp"),
+        ("routing_engine", "torus-2QoS", "dor"),
     ] {
         assert_ne!(verdicts(&conf(&format!("{key} {off}"))), [Verdict::Unsupported], "{key}");
         assert_eq!(verdicts(&conf(&format!("{key} {on}"))), [Verdict::Unsupported], "{key}");
@@ -108,7 +109,8 @@ fn files_count_when_they_exist_whether_named_or_implied() {
     assert_eq!(conf.partitions.as_deref(), Some(Path::new(files[0])));
     assert_eq!((conf.root_guids.as_deref(), &conf.node_name_map), (Some(Path::new(files[2])), &None));
     let policy_file = conf.settings.iter().find(|setting| setting.key == "qos_policy_file").unwrap();
-    assert_eq!((policy_file.line, policy_file.verdict), (None, Verdict::Unsupported));
+    assert_eq!((policy_file.line, policy_file.verdict), (None, Verdict::Applied));
+    assert_eq!(conf.qos_policy.as_deref(), Some(Path::new(files[1])));
 }
 
 #[test]

@@ -82,13 +82,26 @@ pub fn arbitration(value: &str) -> Result<Vec<(u8, u8)>, String> {
 
 /// The engines that are Weft's nearest to those named, and the names for which it has no like.
 pub(super) fn engines(value: &str) -> Result<(Vec<EngineName>, Vec<&str>), String> {
-    const ALIKE: [&str; 6] = ["ftree", "updn", "minhop", "fat-tree", "acyclic", "auto"];
+    const ALIKE: &[&str] = &[
+        "file",
+        "ftree",
+        "updn",
+        "minhop",
+        "dfsssp",
+        "lash",
+        "torus-2QoS",
+        "fat-tree",
+        "acyclic",
+        "multi-lane",
+        "auto",
+    ];
     let (mut engines, mut lacking) = (Vec::new(), Vec::new());
     for name in items(value).filter(|name| !name.is_empty()) {
         let lower = name.to_ascii_lowercase();
         let nearest = lower.trim_start_matches("ar_").parse::<EngineName>().ok();
-        if nearest.is_some() && name != lower {
-            return Err(miscased(name, &lower, "finds no such engine"));
+        let proper = ALIKE.iter().copied().find(|known| known.eq_ignore_ascii_case(name)).unwrap_or(&lower);
+        if nearest.is_some() && name != proper {
+            return Err(miscased(name, proper, "finds no such engine"));
         }
         engines.extend(nearest.filter(|engine| !engines.contains(engine)));
         lacking.extend(Some(name).filter(|name| !ALIKE.contains(name)));

@@ -5,7 +5,8 @@ use std::time::Duration;
 use tokio::time::sleep;
 use weft_fabric::Policy;
 use weft_fabric::topology::{self, Builder};
-use weft_mad::{AttributeId, Lid, LinearBlock, MKey, PortState};
+use weft_mad::{AttributeId, Header, Layout, Lid, LinearBlock, MKey, PortState, Speed};
+use weft_manager::report::ProblemKind;
 use weft_sim::{Options, Simulator};
 
 use crate::harness::{Cluster, ROUND, WORKER};
@@ -80,4 +81,56 @@ async fn an_unknown_m_key_is_learned_from_a_port_that_shows_it() {
     cluster.rest().await;
     cluster.check();
     assert_eq!(cluster.sim.port_info(host).m_key(), MKey::NONE);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_switch_that_says_it_routes_adaptively_is_named_until_it_reboots() {
+    let sim = tree();
+    let leaf = sim.node("leaf-3");
+    sim.turn_on_adaptive_routing(leaf);
+    let cluster = Cluster::alone(sim, Policy::default()).await;
+    cluster.rest().await;
+    cluster.check();
+    let problems = cluster.problems(ProblemKind::AdaptiveRouting);
+    assert!(problems[0].message.starts_with("adaptive routing is on in \"leaf-3\""), "{problems:?}");
+    assert_eq!(cluster.sim.counts().gets_of(AttributeId::GENERAL_INFO), 1);
+
+    cluster.sim.reboot(leaf);
+    cluster.rest().await;
+    assert_eq!(cluster.problems(ProblemKind::AdaptiveRouting), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn fdr10_is_asked_for_only_where_it_could_be_and_silence_is_no_problem() {
+    let host = |number, device, speed| {
+        format!(
+            "devid={device}\ncaguid=0x{number}00\nCa 1 \"h{number}\"\n[1] \"s\"[{number}] # 4x{speed}\n\n"
+        )
+    };
+    let hosts = [(1, "0x1003", "FDR10"), (2, "0x1003", "QDR"), (3, "0x673c", "QDR"), (4, "0x1003", "FDR")];
+    let cables =
+        hosts.map(|(number, _, speed)| format!("[{number}] \"h{number}\"[1] # 4x{speed}\n")).concat();
+    let hosts = hosts.map(|(number, device, speed)| host(number, device, speed)).concat();
+    let text = format!("{hosts}devid=0xc738\nswitchguid=0x900\nSwitch 8 \"s\"\n{cables}");
+    for (is_silent, shown) in [(false, Speed::Fdr10), (true, Speed::Qdr)] {
+        let sim = Simulator::start(topology::parse(&text).unwrap(), Options::default());
+        sim.filter(move |_, packet| {
+            let header = Header::decode(&packet.bytes).unwrap();
+            is_silent && header.attribute().0 >= 0xFF00
+        });
+        let cluster = Cluster::alone(sim, Policy::default()).await;
+        cluster.rest().await;
+        cluster.check();
+        let subnet = cluster.master().snapshot().subnet.clone();
+        let speed = |host| {
+            let port = subnet.fabric().find_port(cluster.key(cluster.sim.port(host))).unwrap();
+            subnet.fabric().speed(port).unwrap()
+        };
+        assert_eq!(["h1", "h2", "h3", "h4"].map(speed), [shown, Speed::Qdr, Speed::Qdr, Speed::Fdr]);
+        assert_eq!(cluster.problem_kinds(), []);
+        assert_eq!(
+            cluster.sim.counts().gets_of(AttributeId::EXTENDED_PORT_INFO),
+            if is_silent { 0 } else { 4 }
+        );
+    }
 }

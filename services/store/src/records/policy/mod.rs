@@ -1,5 +1,5 @@
-//! The policy: a record for its settings, and one for each partition, port, pinned LID and node name, and
-//! for the planned cables of each switch.
+//! The policy: a record for its settings, one for any forwarding tables, one for each partition, port, pinned LID
+//! and node name, and one for the planned cables of each switch.
 //!
 //! A partition's record lists its members. A change of a few of them leaves that record alone, and is stored as an
 //! amendment for each. Version 1 had no amendments, and is otherwise the same.
@@ -25,6 +25,7 @@ const FILE_PARTITIONS: &str = "file-partitions";
 const API_PARTITIONS: &str = "api-partitions";
 const PORTS: &str = "ports";
 const PINNED_LIDS: &str = "pinned-lids";
+const LFTS: &str = "lfts";
 const NODE_NAMES: &str = "node-names";
 const CABLING: &str = "cabling";
 

@@ -8,8 +8,8 @@ use weft_fabric::{Policy, PortKey};
 use weft_mad::PortNumber;
 
 use super::{
-    API_PARTITIONS, CABLING, FILE_PARTITIONS, Layout, NODE_NAMES, PINNED_LIDS, PORTS, SELECTED, SETTINGS,
-    Slot, Terms,
+    API_PARTITIONS, CABLING, FILE_PARTITIONS, LFTS, Layout, NODE_NAMES, PINNED_LIDS, PORTS, SELECTED,
+    SETTINGS, Slot, Terms,
 };
 use crate::records::decode;
 use crate::{Entry, Result, StoreError};
@@ -69,6 +69,7 @@ pub fn read(entries: &[Entry]) -> Result<Option<(Policy, Layout)>> {
                 policy.ports.insert(port, decode(&key, value)?);
             }
             [PINNED_LIDS, port] => drop(policy.pinned_lids.insert(parse(&key, port)?, decode(&key, value)?)),
+            [LFTS] => policy.routing.lfts = decode(&key, value)?,
             [NODE_NAMES, node] => drop(policy.node_names.insert(parse(&key, node)?, decode(&key, value)?)),
             [CABLING, bundle] => {
                 drop(policy.cabling.bundles.insert(Bundle(parse(&key, bundle)?), decode(&key, value)?))

@@ -5,7 +5,7 @@ use weft_fabric::Policy;
 use weft_fabric::policy::{Amendment, Member, Partition};
 
 use super::{
-    API_PARTITIONS, CABLING, FILE_PARTITIONS, Layout, NODE_NAMES, PINNED_LIDS, PORTS, SETTINGS, Terms,
+    API_PARTITIONS, CABLING, FILE_PARTITIONS, LFTS, Layout, NODE_NAMES, PINNED_LIDS, PORTS, SETTINGS, Terms,
 };
 use crate::Change;
 use crate::records::encode;
@@ -36,6 +36,9 @@ impl Layout {
         }
         for (port, _, lid) in old.pinned_lids.changes(&new.pinned_lids) {
             writing.record(format!("{PINNED_LIDS}/{port}"), lid);
+        }
+        if old.routing.lfts != new.routing.lfts {
+            writing.record(LFTS.to_owned(), Some(&new.routing.lfts).filter(|lfts| !lfts.is_empty()));
         }
         for (node, _, name) in old.node_names.changes(&new.node_names) {
             writing.record(format!("{NODE_NAMES}/{node}"), name);
