@@ -6,6 +6,10 @@ use std::path::{Path, PathBuf};
 const ROOT: &str = "../../proto";
 
 fn main() -> io::Result<()> {
+    // A release embeds the console, and the compiler notices no file that is new.
+    if std::env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_none() {
+        println!("cargo::rerun-if-changed=../../console/site");
+    }
     let mut files = Vec::new();
     for package in ["weft/agent", "weft/peer"] {
         let directory = Path::new(ROOT).join(package);

@@ -37,6 +37,8 @@ impl Client {
         hosts: host_service_client::HostServiceClient,
         /// The GUID-to-LID map.
         lids: lid_service_client::LidServiceClient,
+        /// The whole fabric in few bytes.
+        map: map_service_client::MapServiceClient,
         /// Multicast groups.
         multicast: multicast_service_client::MulticastServiceClient,
         /// Partitions.

@@ -5,6 +5,7 @@
 
 pub mod agent;
 mod api;
+mod console;
 pub mod peer;
 mod security;
 mod ufm;

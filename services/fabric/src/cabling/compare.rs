@@ -60,7 +60,28 @@ pub fn differences(subnet: &Subnet, seen: &Cabling) -> Vec<Difference> {
     }
 }
 
+impl Cable {
+    /// Its two ends on the fabric, if it is there.
+    fn as_planned(&self, fabric: &Fabric, ports: [Result<PortId, Unfound>; 2]) -> Option<(PortId, PortId)> {
+        let peer = ports[0].ok().and_then(|near| Some((near, fabric.port(near).peer?)));
+        peer.filter(|&(_, far)| ports[1] == Ok(far) || self.ends[1].is_any())
+    }
+}
+
 impl Cabling {
+    /// The cables that are not there, each end with its port if its node is. One is left out if the plan does not say
+    /// where both of its ends belong.
+    pub fn unmet<'a>(&'a self, subnet: &Subnet) -> Vec<[(&'a End, Option<PortId>); 2]> {
+        let finder = Finder::new(subnet);
+        let unmet = self.cables().filter(|cable| !cable.ends.iter().any(End::is_any)).filter_map(|cable| {
+            let ports = cable.ends.each_ref().map(|end| finder.port(end));
+            let is_clear = ports.iter().all(|port| matches!(port, Ok(_) | Err(Unfound::Absent)));
+            (is_clear && cable.as_planned(subnet.fabric(), ports).is_none())
+                .then(|| [0, 1].map(|side| (&cable.ends[side], ports[side].ok())))
+        });
+        unmet.collect()
+    }
+
     /// Sorted.
     pub fn compare(&self, subnet: &Subnet) -> Vec<Difference> {
         let (fabric, finder) = (subnet.fabric(), Finder::new(subnet));
@@ -70,8 +91,7 @@ impl Cabling {
         for cable in self.cables() {
             let ports = cable.ends.each_ref().map(|end| finder.port(end));
             comparison.planned.extend(ports.iter().flatten().map(|port| port.node));
-            let peer = ports[0].ok().and_then(|near| Some((near, fabric.port(near).peer?)));
-            match peer.filter(|&(_, far)| ports[1] == Ok(far) || cable.ends[1].is_any()) {
+            match cable.as_planned(fabric, ports) {
                 Some((near, far)) => comparison.check_rate(cable, near, far),
                 None => unmet.push((cable, ports)),
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use weft_mad::{Lid, PortNumber};
 
-use super::{Fabric, NodeId, PortId};
+use super::{Fabric, NodeId, Port, PortId};
 use crate::hosts::is_host_adapter;
 
 /// By the forwarding tables, between the ports of hosts.
@@ -19,8 +19,7 @@ pub struct Crossing {
 impl Fabric {
     /// For the cable at `port`, in both directions or, for port 0, for its switch.
     pub fn crossing(&self, port: PortId) -> Crossing {
-        let hosts =
-            Vec::from_iter(self.addressed_ports().filter(|(id, _)| is_host_adapter(self.node(id.node))));
+        let hosts = Vec::from_iter(self.host_ports());
         let mut attached = vec![Vec::new(); self.slots().len()];
         hosts
             .iter()
@@ -54,6 +53,48 @@ impl Fabric {
             crossing.senders.extend(hosts.iter().filter(|host| targets.iter().any(|target| target != *host)));
         }
         crossing
+    }
+
+    /// By node and port number, the routes between hosts that leave a switch there. It is `crossing` for all cables at
+    /// once, in one pass over the tables.
+    pub fn route_counts(&self) -> Vec<Vec<u64>> {
+        let (switches, slots) = (Vec::from_iter(self.switches().map(|(id, _)| id)), self.slots().len());
+        let (mut counts, mut senders) = (vec![Vec::new(); slots], vec![0_u64; slots]);
+        switches.iter().for_each(|&id| counts[id.index()] = vec![0; self.node(id).ports.len()]);
+        self.host_ports().filter_map(|(_, host)| host.peer).for_each(|peer| senders[peer.node.index()] += 1);
+        let step = |id: NodeId, lid| {
+            let exit = self.exit(id, lid)?;
+            Some((exit, self.node(id).port(exit)?.peer?.node))
+        };
+        let (mut flows, mut feeders, mut ready) = (senders.clone(), vec![0_u32; slots], Vec::new());
+        for (home, lids) in self.host_ports().filter_map(|(_, host)| Some((host.peer?.node, host.lids()?))) {
+            for lid in lids.lids() {
+                switches
+                    .iter()
+                    .for_each(|id| (flows[id.index()], feeders[id.index()]) = (senders[id.index()], 0));
+                flows[home.index()] = senders[home.index()] - 1;
+                // A switch passes its flow on once all that feed it have. Those in a loop never do.
+                switches
+                    .iter()
+                    .filter_map(|&id| step(id, lid))
+                    .for_each(|(_, next)| feeders[next.index()] += 1);
+                ready.extend(switches.iter().copied().filter(|id| feeders[id.index()] == 0));
+                while let Some(id) = ready.pop() {
+                    let Some((exit, next)) = step(id, lid) else { continue };
+                    counts[id.index()][exit.index()] += flows[id.index()];
+                    if !counts[next.index()].is_empty() {
+                        flows[next.index()] += flows[id.index()];
+                        feeders[next.index()] -= 1;
+                        ready.extend((feeders[next.index()] == 0).then_some(next));
+                    }
+                }
+            }
+        }
+        counts
+    }
+
+    fn host_ports(&self) -> impl Iterator<Item = (PortId, &Port)> {
+        self.addressed_ports().filter(|(id, _)| is_host_adapter(self.node(id.node)))
     }
 
     fn exit(&self, id: NodeId, lid: Lid) -> Option<PortNumber> {

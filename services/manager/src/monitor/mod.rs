@@ -124,7 +124,7 @@ impl Monitor {
         self.hub.post("counters", self.unread(&subnet));
         (round.ended, round.duration, round.ports_unread) =
             (SystemTime::now(), start.elapsed(), ports - round.ports_read);
-        self.hub.counters.send_modify(|counters| counters.round = Some(round));
+        self.hub.counters.send_modify(|counters| counters.end_round(round));
     }
 
     /// Drops the samples of some ports, and returns those ports.

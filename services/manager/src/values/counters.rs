@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use imbl::OrdMap;
+use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 use weft_fabric::PortKey;
 use weft_mad::{Counter, CounterSet, CounterValues};
@@ -17,6 +17,8 @@ pub struct Counters {
     ports: OrdMap<PortKey, Arc<[u8]>>,
     /// The last that has ended under this worker.
     pub round: Option<Round>,
+    /// That one and those before it, oldest first.
+    pub rounds: Vector<Round>,
 }
 
 /// One reading of every port.
@@ -81,7 +83,31 @@ pub enum Condition {
     Failing,
 }
 
+impl Round {
+    /// What the whole fabric has counted since the end of an `earlier` round.
+    pub fn since(&self, earlier: &Self) -> Sample {
+        let mut rises = self.rises;
+        Counter::all()
+            .for_each(|counter| rises[counter] = rises[counter].saturating_sub(earlier.rises[counter]));
+        Sample {
+            milliseconds: self.ended.duration_since(earlier.ended).unwrap_or_default().as_millis() as u64,
+            rises,
+        }
+    }
+}
+
 impl Counters {
+    /// Six hours, at the usual interval.
+    const INTERVALS_KEPT: usize = 720;
+
+    pub(crate) fn end_round(&mut self, round: Round) {
+        if self.rounds.len() > Self::INTERVALS_KEPT {
+            self.rounds.pop_front();
+        }
+        self.rounds.push_back(round);
+        self.round = Some(round);
+    }
+
     /// The worst first and, among the sound, the busiest.
     pub fn ranked(
         &self,
@@ -188,6 +214,11 @@ impl Sample {
 
     pub fn per_second(&self, counter: Counter) -> f64 {
         self.rises[counter] as f64 * 1000.0 / self.milliseconds.max(1) as f64
+    }
+
+    /// For a counter of words, which have four bytes.
+    pub fn bits_per_second(&self, counter: Counter) -> f64 {
+        self.per_second(counter) * 32.0
     }
 
     /// One wrong bit may count both as a symbol error and as a packet with an error.

@@ -137,7 +137,8 @@ impl Lanes {
         if is_on_one_lane && !(self.has_strangers && routed.routing.summary.engine.is_some()) {
             return Ok(crate::write_order(input.fabric, &routed.routing));
         }
-        let network = Network::new(&Input { avoid: &BTreeSet::new(), ..*input })?;
+        let none = BTreeSet::new();
+        let network = Network::new(&Input { avoid: &none, ..*input })?;
         // Old tables that need their lanes are safe beside the new ones only once their changed entries are gone.
         let old_turns = || Survey::of(&network, &Tables::programmed(&network), &network.targets).turns;
         if is_on_one_lane && old_turns().sorted_channels(&network.graph).is_ok() {

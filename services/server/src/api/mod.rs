@@ -12,6 +12,7 @@ mod forward;
 mod hosts;
 mod lids;
 mod limits;
+mod map;
 mod mask;
 mod multicast;
 pub(crate) mod names;
@@ -34,6 +35,7 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 use weft_api::v1;
 use weft_manager::{Manager, Role};
+use weft_sim::Simulator;
 
 use self::forward::Forwarder;
 use self::limits::Limits;
@@ -54,6 +56,10 @@ pub struct Api {
     pub listener: Listener,
     /// For the REST calls of UFM's clients.
     pub ufm: Option<Listener>,
+    /// The fabric, if it is simulated in this process.
+    pub simulator: Option<Simulator>,
+    /// The URLs or the directory of the store; empty for one in memory.
+    pub store: String,
     /// Further services for `listener`. They are neither forwarded nor counted against the API's limits.
     pub others: Routes,
 }
@@ -77,11 +83,14 @@ impl Api {
     }
 
     async fn run(self, stop: CancellationToken) -> Result<(), SecurityError> {
-        let Self { manager, credentials, listener, ufm, others } = self;
+        let Self { manager, credentials, listener, ufm, simulator, store, mut others } = self;
         let witness = denials::witness(manager.clone());
         let (listener, ufm) =
-            (listener.with_witness(witness.clone()), ufm.map(|ufm| ufm.with_witness(witness)));
-        let services = services(manager.clone(), credentials);
+            (listener.with_console().with_witness(witness.clone()), ufm.map(|ufm| ufm.with_witness(witness)));
+        let services = services(Service::new(manager.clone(), store, simulator.is_some()), credentials);
+        if let Some(simulator) = simulator {
+            others = others.add_service(simulator_service(simulator));
+        }
         let (reporter, health) = tonic_health::server::health_reporter();
         let reflection = || {
             tonic_reflection::server::Builder::configure()
@@ -106,9 +115,8 @@ impl Api {
     }
 }
 
-fn services(manager: Manager, credentials: Credentials) -> axum::Router {
-    let forwarder = Forwarder::new(manager.clone(), credentials);
-    let service = Service::new(manager);
+fn services(service: Service, credentials: Credentials) -> axum::Router {
+    let forwarder = Forwarder::new(service.manager.clone(), credentials);
     let subnet = v1::subnet_service_server::SubnetServiceServer::new(service.clone());
     let cabling = v1::cabling_service_server::CablingServiceServer::new(service.clone());
     Routes::new(subnet.max_decoding_message_size(LARGEST_POLICY_BYTES))
@@ -118,6 +126,7 @@ fn services(manager: Manager, credentials: Credentials) -> axum::Router {
         .add_service(v1::event_service_server::EventServiceServer::new(service.clone()))
         .add_service(v1::fabric_service_server::FabricServiceServer::new(service.clone()))
         .add_service(v1::lid_service_server::LidServiceServer::new(service.clone()))
+        .add_service(v1::map_service_server::MapServiceServer::new(service.clone()))
         .add_service(v1::multicast_service_server::MulticastServiceServer::new(service.clone()))
         .add_service(v1::partition_service_server::PartitionServiceServer::new(service.clone()))
         .add_service(v1::worker_service_server::WorkerServiceServer::new(service))

@@ -12,6 +12,7 @@ use weft_manager::{ChangeOptions, Manager, OperationError, Snapshot};
 
 use super::copies::Copies;
 use super::error::failed;
+use super::map::Maps;
 use super::outcome;
 use crate::Caller;
 
@@ -28,6 +29,10 @@ const PACE_DURING_SWEEPS: Duration = Duration::from_millis(25);
 #[derive(Clone)]
 pub struct Service {
     pub manager: Manager,
+    /// As `Api` has it.
+    pub store: Arc<str>,
+    pub is_simulated: bool,
+    pub maps: Arc<Maps>,
     turns: Arc<Mutex<()>>,
     pub exports: Arc<Mutex<Exports>>,
     /// Apart from the exports, so that no reader holds up a backup.
@@ -37,8 +42,16 @@ pub struct Service {
 type Exports = Copies<(Weak<Subnet>, v1::TopologyFormat), v1::ExportTopologyResponse>;
 
 impl Service {
-    pub fn new(manager: Manager) -> Self {
-        Self { manager, turns: Arc::default(), exports: Arc::default(), backups: Arc::default() }
+    pub fn new(manager: Manager, store: String, is_simulated: bool) -> Self {
+        Self {
+            manager,
+            store: store.into(),
+            is_simulated,
+            maps: Arc::default(),
+            turns: Arc::default(),
+            exports: Arc::default(),
+            backups: Arc::default(),
+        }
     }
 
     /// For a read whose cost grows with the fabric. Such reads queue here and not in the runtime, where probes and

@@ -1,5 +1,6 @@
 //! Status, members, failover and backup.
 
+use http::Method;
 use tonic::{Code, Request, Status};
 use weft_api::v1::worker_service_server::WorkerService;
 use weft_api::v1::*;
@@ -11,6 +12,9 @@ use weft_store::Stored;
 use super::error::{failed, status};
 use super::outcome;
 use super::service::{PIECE_BYTES, Replies, Reply, Service, asked, reply};
+use crate::Caller;
+use crate::console::DESCRIPTORS;
+use crate::security::grpc_rule;
 
 const PROBLEMS_IN_STATUS: usize = 20;
 
@@ -107,8 +111,25 @@ impl WorkerService for Service {
             problems: problems.iter().take(PROBLEMS_IN_STATUS).map(outcome::problem).collect(),
             problem_count: problems.len() as u32,
             smps_sent: self.manager.smps_sent(),
+            store: self.store.to_string(),
         };
         reply(GetStatusResponse { status: Some(status) })
+    }
+
+    async fn get_caller(&self, request: Request<GetCallerRequest>) -> Reply<GetCallerResponse> {
+        let caller =
+            request.extensions().get::<Caller>().ok_or_else(|| Status::internal("the call has no caller"))?;
+        let services = DESCRIPTORS.file.iter().flat_map(|file| &file.service);
+        let served = services.filter(|service| self.is_simulated || service.name() != "SimulatorService");
+        let calls =
+            served.flat_map(|it| it.method.iter().map(|method| format!("{}/{}", it.name(), method.name())));
+        let is_allowed =
+            |call: &String| grpc_rule(&Method::POST, &format!("/weft.v1.{call}")) <= Some(caller.role);
+        reply(GetCallerResponse {
+            name: caller.name.clone(),
+            role: caller.role.name().to_owned(),
+            allowed_calls: calls.filter(is_allowed).collect(),
+        })
     }
 
     async fn list_workers(&self, _: Request<ListWorkersRequest>) -> Reply<ListWorkersResponse> {

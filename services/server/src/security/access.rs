@@ -14,6 +14,16 @@ pub enum Role {
     Admin,
 }
 
+impl Role {
+    /// As the access file has it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Reader => "reader",
+            Self::Admin => "admin",
+        }
+    }
+}
+
 /// Who made a call. A listener puts it in the extensions of each request that needs a role.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Caller {

@@ -1,10 +1,10 @@
-//! Keeps web pages out. A browser runs as its user, remembers passwords, and sends any page's requests.
+//! Keeps other sites' pages out. A browser runs as its user, remembers passwords, and sends any page's requests.
 
 use std::net::IpAddr;
 
 use http::header::{CONTENT_TYPE, HOST, ORIGIN};
 use http::uri::Authority;
-use http::{HeaderValue, Request};
+use http::{HeaderValue, Request, Version};
 use tonic::{Code, Status};
 
 use super::guard::Protocol;
@@ -15,14 +15,17 @@ pub struct BrowserCheck {
     pub scheme: &'static str,
     /// The names that `Host` may give, besides addresses and `localhost`. `None` takes any.
     pub hosts: Option<Vec<String>>,
+    /// Between machines, gRPC goes by many names, and no browser speaks HTTP/2 unencrypted.
+    pub spares_http2: bool,
 }
 
 impl BrowserCheck {
     pub fn check<B>(&self, request: &Request<B>) -> Result<(), Status> {
         let header = |name| request.headers().get(name).map(text);
         let host = request.uri().authority().map(Authority::as_str).or(header(HOST));
+        let is_spared = self.spares_http2 && request.version() == Version::HTTP_2;
         // A page can point its own name at this address, and then reads the answers too.
-        if let Some(host) = host.filter(|host| !self.is_own(host)) {
+        if let Some(host) = host.filter(|host| !is_spared && !self.is_own(host)) {
             let message = format!(
                 "{host:.300?} is not a name of this server, and may be a web page's; call it by its address, or \
                  give the server that name in --allowed-host"
@@ -75,8 +78,12 @@ mod tests {
 
     #[test]
     fn programs_pass_and_what_a_page_can_send_does_not() {
-        let check =
-            BrowserCheck { protocol: Protocol::Http, scheme: "http", hosts: Some(vec!["sm-1".into()]) };
+        let check = BrowserCheck {
+            protocol: Protocol::Http,
+            scheme: "http",
+            hosts: Some(vec!["sm-1".into()]),
+            spares_http2: true,
+        };
         for (name, value, passes) in [
             (HOST, "127.0.0.1:7473", true),
             (HOST, "[::1]:7473", true),

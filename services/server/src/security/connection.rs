@@ -83,7 +83,7 @@ impl Connection {
     async fn speak(self, stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, peer: Peer) {
         let Self { place, guard, stop, .. } = self;
         let mut builder = Builder::new(TokioExecutor::new());
-        if guard.protocol() == Protocol::Grpc {
+        if guard.protocol() == Protocol::Grpc && !guard.has_console {
             builder = builder.http2_only();
         }
         // With a timer, HTTP/1 gives a request's headers 30 s.

@@ -1,8 +1,10 @@
 //! What every call passes first: it finds the caller, checks the role, and traces the call.
 
+use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use axum::body::Body;
 use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
@@ -12,7 +14,8 @@ use http::{Method, StatusCode};
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::Counter;
 use tonic::{Code, Status};
-use tower::ServiceExt;
+use tonic_web::GrpcWebLayer;
+use tower::{Layer, Service, ServiceExt};
 use tracing::{Instrument, Span, field};
 use weft_mad::printable;
 
@@ -21,6 +24,7 @@ use super::browser::BrowserCheck;
 use super::callers::{Callers, Claim, Peer};
 use super::seats::{Call, Place};
 use super::{Caller, Role};
+use crate::console;
 
 /// The role that a request needs; `None` admits anyone.
 pub type Rule = fn(&Method, &str) -> Option<Role>;
@@ -36,6 +40,7 @@ pub enum Protocol {
 
 pub struct Guard {
     pub callers: Callers,
+    pub has_console: bool,
     browsers: BrowserCheck,
     rule: Rule,
     router: Router,
@@ -47,6 +52,7 @@ pub struct Guard {
 const READS: &[&str] = &[
     "CablingService/ExportCabling",
     "CablingService/ListDifferences",
+    "CounterService/GetCounterTrend",
     "CounterService/ListPortCounters",
     "EventService/WatchEvents",
     "FabricService/ExportTopology",
@@ -60,12 +66,15 @@ const READS: &[&str] = &[
     "HostService/ListHosts",
     "LidService/ExportLids",
     "LidService/ListLidAssignments",
+    "MapService/GetMap",
+    "MapService/GetMapLayer",
     "MulticastService/ListMulticastGroups",
     "MulticastService/ListMulticastMembers",
     "PartitionService/GetPartition",
     "PartitionService/ListPartitions",
     "SubnetService/GetHealth",
     "SubnetService/GetSettings",
+    "WorkerService/GetCaller",
     "WorkerService/GetStatus",
     "WorkerService/ListWorkers",
 ];
@@ -89,12 +98,13 @@ impl Guard {
         rule: Rule,
         router: Router,
         witness: Option<Witness>,
+        has_console: bool,
     ) -> Self {
         let calls = opentelemetry::global::meter("weft")
             .u64_counter("weft.api.calls")
             .with_description("Calls that were answered, by protocol and status")
             .build();
-        Self { callers, browsers, rule, router: router.with_state(()), calls, witness }
+        Self { callers, has_console, browsers, rule, router: router.with_state(()), calls, witness }
     }
 
     pub fn protocol(&self) -> Protocol {
@@ -102,6 +112,26 @@ impl Guard {
     }
 
     pub async fn answer(&self, peer: Arc<Peer>, place: &Place, request: Request) -> Response {
+        if !self.has_console {
+            return self.answer_call(peer, place, request).await;
+        }
+        // It never reaches the router, whose services take any method.
+        if [Method::GET, Method::HEAD].contains(request.method()) {
+            return match self.browsers.check(&request) {
+                Ok(()) => console::file(request.uri(), request.headers()),
+                Err(refusal) => (StatusCode::FORBIDDEN, format!("{}\n", refusal.message())).into_response(),
+            };
+        }
+        // Outermost, so that a browser can read refusals too.
+        let calls = tower::service_fn(|request: Request<tonic::body::Body>| {
+            self.answer_call(peer.clone(), place, request.map(Body::new)).map(Ok::<_, Infallible>).boxed()
+        });
+        let answer = GrpcWebLayer::new().layer(calls).call(request);
+        let Ok(response) = answer.await;
+        response.map(Body::new)
+    }
+
+    async fn answer_call(&self, peer: Arc<Peer>, place: &Place, request: Request) -> Response {
         let Some(needed) = (self.rule)(request.method(), request.uri().path()) else {
             return match place.begin_call(None) {
                 Ok(call) => self.pass_on(request, call, None).await,

@@ -33,6 +33,7 @@ pub struct Listener {
     callers: Callers,
     host_names: Vec<String>,
     witness: Option<Witness>,
+    has_console: bool,
 }
 
 impl Listener {
@@ -65,11 +66,17 @@ impl Listener {
             callers,
             host_names,
             witness: None,
+            has_console: false,
         })
     }
 
     pub(crate) fn with_witness(self, witness: Witness) -> Self {
         Self { witness: Some(witness), ..self }
+    }
+
+    /// Also serves the console's files, and gRPC in the form that browsers can speak.
+    pub(crate) fn with_console(self) -> Self {
+        Self { has_console: true, ..self }
     }
 
     pub fn local_addr(&self) -> SocketAddr {
@@ -102,16 +109,19 @@ impl Listener {
         rule: Rule,
         stop: CancellationToken,
     ) -> Result<(), SecurityError> {
-        let Self { socket, address, tls, callers, host_names, witness } = self;
+        let Self { socket, address, tls, callers, host_names, witness, has_console } = self;
         let mut socket =
             TcpListener::from_std(socket).map_err(|cause| SecurityError::Bind { address, cause })?;
-        // Under a page's own name, a browser accepts no certificate of ours and sends no password for us. Between
-        // machines, gRPC goes by many names, and no browser speaks it unencrypted.
-        let takes_any_host = tls.is_some()
-            || matches!((&callers, protocol), (Callers::Listed(_), _) | (Callers::Anyone, Protocol::Grpc));
+        // Under a page's own name, a browser accepts no certificate of ours and sends no password for us.
+        let takes_any_host = tls.is_some() || matches!(callers, Callers::Listed(_));
         let scheme = if tls.is_some() { "https" } else { "http" };
-        let browsers = BrowserCheck { protocol, scheme, hosts: (!takes_any_host).then_some(host_names) };
-        let guard = Arc::new(Guard::new(callers, browsers, rule, router, witness));
+        let browsers = BrowserCheck {
+            protocol,
+            scheme,
+            hosts: (!takes_any_host).then_some(host_names),
+            spares_http2: matches!((&callers, protocol), (Callers::Anyone, Protocol::Grpc)),
+        };
+        let guard = Arc::new(Guard::new(callers, browsers, rule, router, witness, has_console));
 
         let (seats, mut open) = (Seats::default(), JoinSet::new());
         let accepting = async {

@@ -40,6 +40,16 @@ impl StoreArgs {
         self.state_dir.is_some() || !self.etcd.is_empty()
     }
 
+    /// For any reader, so without a name or password that a URL may hold.
+    pub fn place(&self) -> String {
+        let hosts = Vec::from_iter(self.etcd.iter().filter_map(|url| url.trim().rsplit('@').next()));
+        match &self.state_dir {
+            Some(directory) => directory.display().to_string(),
+            None if hosts.is_empty() => String::new(),
+            None => format!("etcd at {}", hosts.join(", ")),
+        }
+    }
+
     /// It does not wait for etcd to answer.
     pub fn open(&self) -> anyhow::Result<Arc<dyn Store>> {
         if let Some(directory) = &self.state_dir {

@@ -113,18 +113,21 @@ impl Serve {
 
         let manager = self.start(config, self.ports(&configured, simulator.as_ref())).await?;
         let version = env!("CARGO_PKG_VERSION");
-        tracing::info!("Weft {version} serves its API at {}", listener.url());
+        tracing::info!("Weft {version} serves its API and its console at {}", listener.url());
         configured.warnings().for_each(|warning| tracing::warn!("{warning}"));
         tokio::spawn(reload_at(hangup, manager.clone()));
         telemetry.observe(&manager);
 
         let stop = CancellationToken::new();
-        let mut others = Routes::new(peer::service(manager.clone()));
-        if let Some(simulator) = simulator {
-            others = others.add_service(weft_server::simulator_service(simulator));
-        }
-        let api =
-            Api { manager: manager.clone(), credentials: self.security.credentials(), listener, ufm, others };
+        let api = Api {
+            manager: manager.clone(),
+            credentials: self.security.credentials(),
+            listener,
+            ufm,
+            simulator,
+            store: self.store.place(),
+            others: Routes::new(peer::service(manager.clone())),
+        };
         let status = manager.watch_status();
         let served = tokio::try_join!(
             api.serve(stop.clone()).err_into(),

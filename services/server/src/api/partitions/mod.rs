@@ -16,6 +16,7 @@ use weft_manager::{ChangeOptions, OperationError, Subject};
 
 pub(super) use self::checks::no_node_guids;
 use self::layer::Setting;
+pub(super) use self::messages::key;
 use super::error::failed;
 use super::mask;
 use super::page::Page;
