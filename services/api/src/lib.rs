@@ -19,6 +19,7 @@
 
 mod client;
 mod connection;
+mod host;
 mod json;
 
 pub use client::Client;

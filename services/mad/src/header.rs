@@ -82,6 +82,8 @@ code!(AttributeId(u16) {
     MULTICAST_FORWARDING_TABLE = 0x1B "MulticastForwardingTable",
     SM_INFO = 0x20 "SMInfo",
     GENERAL_INFO = 0xFF17 "GeneralInfo",
+    VIRTUALIZATION_INFO = 0xFFB0 "VirtualizationInfo",
+    VIRTUAL_PORT_INFO = 0xFFB1 "VPortInfo",
     ADAPTIVE_ROUTING_INFO = 0xFF20 "ARInfo",
     EXTENDED_PORT_INFO = 0xFF90 "ExtendedPortInfo",
 });

@@ -9,6 +9,7 @@ mod address;
 pub mod field;
 mod header;
 mod identifier;
+mod key_rule;
 mod link;
 mod node;
 mod notice;
@@ -26,6 +27,7 @@ pub use header::{AttributeId, Class, Header, MAD_SIZE, Method, Status};
 pub use identifier::{
     Gid, InvalidIdentifier, Lid, Lmc, MKey, NodeGuid, PKey, PortGuid, PortNumber, SmKey, SubnetPrefix,
 };
+pub use key_rule::{Exit, KeyRule};
 pub use link::{Mtu, Rate, Speed, VirtualLanes, Width};
 pub use node::{NodeDescription, NodeInfo, NodeType, SwitchInfo, printable};
 pub use notice::{LocalChanges, Notice, TrapNumber};
@@ -34,4 +36,4 @@ pub use port_info::{Capabilities, Capabilities2, PhysicalState, PortInfo, PortSt
 pub use sm_info::{Priority, SmControl, SmInfo, SmState};
 pub use smp::{DirectedRoute, SMP_DATA_SIZE, Smp, SmpData};
 pub use table::{GuidBlock, LinearBlock, MulticastBlock, PKeyBlock, SlToVlTable, VlArbitrationBlock};
-pub use vendor::{AdaptiveRoutingInfo, ExtendedPortInfo, GeneralInfo};
+pub use vendor::{AdaptiveRoutingInfo, ExtendedPortInfo, GeneralInfo, VirtualPortInfo, VirtualizationInfo};

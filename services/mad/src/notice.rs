@@ -1,7 +1,7 @@
 //! Notice: the payload of traps and reports.
 
 use crate::field::{code, flags, layout};
-use crate::{AttributeId, Capabilities, Capabilities2, Gid, Lid, Method, NodeGuid, PortNumber};
+use crate::{AttributeId, Capabilities, Capabilities2, Gid, Lid, MKey, Method, NodeGuid, PortNumber};
 
 code!(#[derive(PartialOrd, Ord)] TrapNumber(u16) {
     PORT_REACHABLE = 64 "port reachable",
@@ -66,6 +66,8 @@ layout!(
         refused_method: Method = 128..136,
         /// Trap 256.
         refused_attribute: AttributeId = 144..160,
+        /// Trap 256.
+        refused_key: MKey = 192..256,
         /// Traps 257 to 259.
         destination_lid: Lid = 112..128,
         /// Trap 259.

@@ -37,6 +37,7 @@ flags!(Capabilities(u32) {
 });
 
 flags!(Capabilities2(u16) {
+    VIRTUALIZATION = 0x04,
     WIDTH_2X = 0x10,
     HDR = 0x20,
     NDR = 0x400,

@@ -28,6 +28,19 @@ fn from_words(words: impl IntoIterator<Item = u16>) -> [u8; 64] {
     bytes
 }
 
+impl GuidBlock {
+    pub const GUIDS: u8 = 8;
+
+    pub fn new(guids: [PortGuid; 8]) -> Self {
+        Self(std::array::from_fn(|index| guids[index / 8].0.to_be_bytes()[index % 8]))
+    }
+
+    /// An empty entry is 0.
+    pub fn guids(&self) -> [PortGuid; 8] {
+        std::array::from_fn(|index| PortGuid(u64::from_be_bytes(self.0.as_chunks().0[index])))
+    }
+}
+
 impl LinearBlock {
     pub const LIDS: usize = 64;
     pub const UNROUTED: Self = Self([PortNumber::NO_ROUTE.0; 64]);

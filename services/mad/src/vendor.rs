@@ -1,7 +1,7 @@
 //! NVIDIA's own attributes. Weft only ever reads them, since what a Set would do is not public.
 
 use crate::field::layout;
-use crate::{NodeInfo, NodeType};
+use crate::{Lid, NodeInfo, NodeType, PortGuid, PortState};
 
 layout!(
     /// With `GeneralInfo::CAPABILITIES` for a modifier.
@@ -28,6 +28,34 @@ layout!(
 );
 
 layout!(AdaptiveRoutingInfo[4] = ADAPTIVE_ROUTING_INFO { reserved: u32 = 0..31, is_enabled: bool = 31..32 });
+
+layout!(
+    /// Of a port with `Capabilities2::VIRTUALIZATION`.
+    VirtualizationInfo[8] = VIRTUALIZATION_INFO {
+        capacity: u16 = 0..16,
+        /// The highest virtual port that is enabled.
+        top: u16 = 16..32,
+        is_enabled: bool = 32..33,
+        revision: u8 = 48..56,
+    }
+);
+
+layout!(
+    VirtualPortInfo[28] = VIRTUAL_PORT_INFO {
+        /// The codes are not public. These are PortInfo's.
+        state: PortState = 0..4,
+        has_own_lid: bool = 5..6,
+        lid: Lid = 64..80,
+        guid: PortGuid = 96..160,
+    }
+);
+
+impl VirtualPortInfo {
+    /// A guess, which is why the answers are checked before they are believed.
+    pub fn modifier(index: u16) -> u32 {
+        u32::from(index) << 16
+    }
+}
 
 impl NodeInfo {
     /// Whether it is one of the models that have `ExtendedPortInfo`. Others may never answer.

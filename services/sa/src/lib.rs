@@ -22,4 +22,4 @@ pub use refusal::{Reason, Refusal};
 pub use registrar::{Effects, Registrar, Report};
 pub use registry::Registry;
 pub use request::{Request, Work};
-pub use stored::{Change, Group, Member, Record, RecordKey, Service, Subscription};
+pub use stored::{Alias, Change, Group, Member, Record, RecordKey, Service, Subscription};

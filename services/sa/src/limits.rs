@@ -18,4 +18,8 @@ pub struct Quota {
 pub const GROUPS: Quota = Quota { per_port: 1024, total: 1 << 17 };
 pub const MEMBERSHIPS: Quota = Quota { per_port: 4096, total: 1 << 20 };
 pub const SERVICES: Quota = Quota { per_port: 256, total: 1 << 16 };
+pub const ALIASES: Quota = Quota { per_port: 255, total: 1 << 18 };
 pub const SUBSCRIPTIONS: Quota = Quota { per_port: 64, total: 1 << 17 };
+
+/// A tenant's port gets this many times less, so that it takes many to use up what all share.
+pub const TENANT_DIVISOR: usize = 8;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHasher;
 use serde::{Deserialize, Serialize};
-use weft_mad::{Gid, Lid, PKey, PortGuid};
+use weft_mad::{Gid, GuidBlock, Lid, PKey, PortGuid};
 
-use crate::{Change, Group, Member, Record, RecordKey, Service, Subscription};
+use crate::{Alias, Change, Group, Member, Record, RecordKey, Service, Subscription};
 
 /// Clones share each kind of record until one of that kind is changed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,9 @@ pub struct Registry {
     members: Arc<BTreeMap<(Gid, PortGuid), Member>>,
     services: Arc<BTreeMap<(u64, Gid, PKey), Service>>,
     subscriptions: Arc<BTreeMap<(PortGuid, u16), Subscription>>,
+    aliases: Arc<BTreeMap<(PortGuid, u8), Alias>>,
+    /// The port that has each alias.
+    alias_owners: Arc<BTreeMap<PortGuid, PortGuid>>,
     /// The hashes of the keys of all members and subscriptions, combined so that one can be taken out again.
     fingerprint: u64,
 }
@@ -67,6 +70,29 @@ impl Registry {
         self.subscriptions.range((port, 0)..=(port, u16::MAX)).map(|(_, subscription)| subscription)
     }
 
+    pub fn aliases(&self) -> impl ExactSizeIterator<Item = &Alias> {
+        self.aliases.values()
+    }
+
+    pub fn aliases_of(&self, port: PortGuid) -> impl Iterator<Item = &Alias> {
+        self.aliases.range((port, 0)..=(port, u8::MAX)).map(|(_, alias)| alias)
+    }
+
+    /// The port of which `guid` is an alias, or else `guid` itself.
+    pub fn physical(&self, guid: PortGuid) -> PortGuid {
+        self.alias_owners.get(&guid).copied().unwrap_or(guid)
+    }
+
+    /// What a block of the GUIDInfo of `port` is to hold.
+    pub fn guid_block(&self, port: PortGuid, block: u8) -> GuidBlock {
+        let mut guids = [PortGuid(0); 8];
+        guids[0] = if block == 0 { port } else { guids[0] };
+        for alias in self.aliases_of(port).filter(|alias| alias.index / GuidBlock::GUIDS == block) {
+            guids[usize::from(alias.index % GuidBlock::GUIDS)] = alias.guid;
+        }
+        GuidBlock::new(guids)
+    }
+
     /// The same for two registries in which the same ports have joined and subscribed.
     pub fn fingerprint(&self) -> u64 {
         self.fingerprint
@@ -79,7 +105,7 @@ impl Registry {
             trees
                 .entry(group.mlid)
                 .or_default()
-                .extend(self.members_of(group.mgid).map(|member| member.port));
+                .extend(self.members_of(group.mgid).map(|member| self.physical(member.port)));
         }
         for ports in trees.values_mut() {
             ports.sort_unstable();
@@ -93,11 +119,13 @@ impl Registry {
             .chain(self.members().copied().map(Record::Member))
             .chain(self.services().copied().map(Record::Service))
             .chain(self.subscriptions().copied().map(Record::Subscription))
+            .chain(self.aliases().copied().map(Record::Alias))
     }
 
     pub fn get(&self, key: RecordKey) -> Option<Record> {
         match key {
             RecordKey::Group(mgid) => self.group(mgid).copied().map(Record::Group),
+            RecordKey::Alias(port, index) => self.aliases.get(&(port, index)).copied().map(Record::Alias),
             RecordKey::Member(mgid, port) => self.member(mgid, port).copied().map(Record::Member),
             RecordKey::Service(id, gid, pkey) => {
                 self.services.get(&(id, gid, pkey)).copied().map(Record::Service)
@@ -122,7 +150,17 @@ impl Registry {
         {
             self.fingerprint ^= mixed_hash(key);
         }
+        if let RecordKey::Alias(port, index) = key
+            && let Some(old) = self.aliases.get(&(port, index)).filter(|old| self.physical(old.guid) == port)
+        {
+            remove(&mut self.alias_owners, old.guid);
+        }
         match change {
+            Change::Put(Record::Alias(alias)) => {
+                put(&mut self.aliases, (alias.port, alias.index), alias);
+                put(&mut self.alias_owners, alias.guid, alias.port);
+            }
+            Change::Remove(RecordKey::Alias(port, index)) => remove(&mut self.aliases, (port, index)),
             Change::Put(Record::Group(group)) => put(&mut self.groups, group.mgid, group),
             Change::Put(Record::Member(member)) => put(&mut self.members, (member.mgid, member.port), member),
             Change::Put(Record::Service(service @ Service { record, .. })) => {

@@ -33,6 +33,13 @@ pub(crate) struct Requester<'a> {
     pub is_trusted: bool,
 }
 
+impl Requester<'_> {
+    /// Whether it may change what `port` has registered.
+    pub fn acts_for(self, port: &EndPort) -> bool {
+        self.port.id == port.id || self.is_trusted && self.port.sees(port)
+    }
+}
+
 impl Request {
     /// Room for a MultiPathRecord with all the GIDs that it can count.
     const LONGEST: usize = 8448;

@@ -29,6 +29,7 @@ pub struct Group {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub mgid: Gid,
+    /// It may be an alias.
     pub port: PortGuid,
     pub join_state: JoinState,
     /// The port that joined on its behalf, if another did.
@@ -56,6 +57,15 @@ pub struct Subscription {
     pub trusted: bool,
 }
 
+/// A further GUID of a port, for one of its virtual functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alias {
+    pub port: PortGuid,
+    /// Its place in the port's GUIDInfo, from 1.
+    pub index: u8,
+    pub guid: PortGuid,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
@@ -63,6 +73,7 @@ pub enum Record {
     Member(Member),
     Service(Service),
     Subscription(Subscription),
+    Alias(Alias),
 }
 
 /// A record's identity. `Display` gives its stable key in the store.
@@ -72,6 +83,7 @@ pub enum RecordKey {
     Member(Gid, PortGuid),
     Service(u64, Gid, PKey),
     Subscription(PortGuid, u16),
+    Alias(PortGuid, u8),
 }
 
 /// Changes need not be stored atomically: a registry can be rebuilt after any part of them.
@@ -85,6 +97,7 @@ impl Record {
     pub fn key(&self) -> RecordKey {
         match self {
             Self::Group(group) => RecordKey::Group(group.mgid),
+            Self::Alias(alias) => RecordKey::Alias(alias.port, alias.index),
             Self::Member(member) => RecordKey::Member(member.mgid, member.port),
             Self::Service(Service { record, .. }) => {
                 RecordKey::Service(record.id(), record.gid(), record.pkey())
@@ -109,6 +122,7 @@ impl fmt::Display for RecordKey {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Group(mgid) => write!(formatter, "group/{:032x}", mgid.0),
+            Self::Alias(port, index) => write!(formatter, "alias/{:016x}/{index:02x}", port.0),
             Self::Member(mgid, port) => write!(formatter, "member/{:032x}/{:016x}", mgid.0, port.0),
             Self::Service(id, gid, pkey) => {
                 write!(formatter, "service/{id:016x}/{:032x}/{:04x}", gid.0, pkey.0)

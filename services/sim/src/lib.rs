@@ -23,6 +23,7 @@ mod path;
 mod performance;
 mod quirks;
 mod record;
+mod rogue;
 mod state;
 mod trap;
 mod truth;
@@ -41,6 +42,7 @@ pub use self::driver::{Driver, DriverEvent, QueuePair, Signal};
 pub use self::fault::{Fault, FaultId, Reaction};
 pub use self::host::Host;
 pub use self::member::Member;
+pub use self::rogue::Rogue;
 pub use self::record::{Counts, Refusal, Write};
 use self::state::{State, Turn};
 

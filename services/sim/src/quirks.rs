@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use weft_fabric::{NodeId, PortId};
-use weft_mad::{Lid, LinearBlock, MKey};
+use weft_mad::{Capabilities, Capabilities2, Lid, LinearBlock, MKey, PortGuid, PortState, VirtualPortInfo, VirtualizationInfo};
 
 use crate::Simulator;
 
@@ -58,6 +58,27 @@ impl Simulator {
     /// Whether any block of `switch` is yet to be written since `turn_on_adaptive_routing`.
     pub fn routes_adaptively(&self, switch: NodeId) -> bool {
         self.read(|state| !state.devices[switch.index()].unused_blocks.is_empty())
+    }
+
+    /// Leaves `port` with running virtual ports, each with a GUID and perhaps a LID, until its node loses power.
+    /// Unless `heeds_index`, each answer about one is that of the physical port.
+    pub fn add_virtual_ports(&self, port: PortId, functions: &[(PortGuid, Option<Lid>)], heeds_index: bool) {
+        self.change(|state| {
+            state.device(port.node).ignores_virtual_index = !heeds_index;
+            let info = state.info_mut(port);
+            *info = info
+                .with_capabilities(info.capabilities() | Capabilities::CAPABILITIES2)
+                .with_raw_capabilities2(info.raw_capabilities2() | Capabilities2::VIRTUALIZATION);
+            let port = state.live.port_mut(port);
+            let all = port.guid.map(|own| (own, None)).into_iter().chain(functions.iter().copied());
+            let answer = |(guid, lid): (PortGuid, Option<Lid>)| {
+                let info = VirtualPortInfo::default().with_state(PortState::ACTIVE).with_guid(guid);
+                info.with_has_own_lid(lid.is_some()).with_lid(lid.unwrap_or_default())
+            };
+            let info = VirtualizationInfo::default().with_capacity(128).with_top(functions.len() as u16);
+            port.functions_mut().answers = all.map(answer).collect();
+            port.functions_mut().virtualization = Some(info.with_is_enabled(true));
+        });
     }
 
     /// Gives the end port `port` an M_Key, until its node loses power. A lease of 0 never runs out.

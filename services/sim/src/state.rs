@@ -81,6 +81,10 @@ pub struct Device {
     pub unused_blocks: BTreeMap<u16, LinearBlock>,
     /// What ARInfo says. Nothing public tells whether writing the blocks clears it, so only a loss of power does.
     pub shows_adaptive_routing: bool,
+    /// While its host eavesdrops: the M_Keys in the SMPs that have reached it.
+    pub seen_keys: Option<BTreeSet<u64>>,
+    /// Whether it answers for virtual port 0 whichever is asked for, as it would if Weft's modifier were wrong.
+    pub ignores_virtual_index: bool,
 }
 
 pub struct State {

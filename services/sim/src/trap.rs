@@ -91,13 +91,14 @@ impl State {
         }
     }
 
-    pub fn report_bad_m_key(&mut self, port: PortId, request: Header) {
+    pub fn report_bad_m_key(&mut self, port: PortId, request: Header, key: weft_mad::MKey) {
         self.counts.m_key_violations += 1;
         let info = self.info_mut(port);
         info.set_m_key_violations(info.m_key_violations().saturating_add(1));
         let notice = Notice::default()
             .with_trap_number(TrapNumber::BAD_M_KEY)
             .with_subject_lid(Lid::PERMISSIVE)
+            .with_refused_key(key)
             .with_refused_method(request.method())
             .with_refused_attribute(request.attribute());
         // A trap about a TrapRepress would be repressed with the same wrong key, without end.

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use weft_fabric::cabling::Cabling;
 use weft_fabric::text::TextError;
 use weft_fabric::{LaneMap, LidMap, LidOwner, LidRange, Policy};
 use weft_mad::{Lid, Lmc, PortGuid};
 use weft_sa::Record;
 
 use crate::{
-    Change, Entry, Mastership, Result, SCHEMA_VERSION, Store, StoreError, Stored, Writer, keys, records,
+    Change, Entry, Mastership, Result, SCHEMA_VERSION, Seen, Store, StoreError, Stored, Writer, keys, records,
 };
 
 /// What the master key holds during a restore.
@@ -32,6 +33,8 @@ struct Document {
     registry: Vec<Record>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     lanes: Option<LaneMap>,
+    #[serde(default, skip_serializing_if = "Cabling::is_empty")]
+    cables: Cabling,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +43,15 @@ struct Assignment {
     virtual_port: u16,
     base: Lid,
     lmc: Lmc,
+}
+
+/// All that a backup holds.
+pub async fn load(store: &dyn Store) -> Result<Stored> {
+    let mut stored = crate::load(store).await?;
+    if stored.policy.as_ref().is_some_and(|policy| policy.keys.m_key_per_port) {
+        stored.cables = crate::load_seen(store).await?.cabling;
+    }
+    Ok(stored)
 }
 
 /// The text holds the fabric's keys.
@@ -53,6 +65,7 @@ pub fn format(stored: &Stored) -> Vec<u8> {
         lids: lids.collect(),
         registry: stored.registry.records().collect(),
         lanes: (!stored.lanes.rows().is_empty()).then(|| stored.lanes.clone()),
+        cables: stored.cables.clone(),
     });
     text.push(b'\n');
     text
@@ -77,6 +90,7 @@ pub fn parse(text: &str) -> Result<Stored, TextError> {
         policy: document.policy,
         registry: document.registry.into_iter().collect(),
         lanes: document.lanes.unwrap_or_default(),
+        cables: document.cables,
         adopt_live_lids: true,
         ..Stored::default()
     })
@@ -215,6 +229,7 @@ async fn write(writer: &Writer, policy: Option<&Policy>, state: &Stored) -> Resu
         writer.put_policy(None, policy).await?;
     }
     writer.put_lanes(None, &state.lanes).await?;
+    writer.put_seen(&Seen::default(), &Seen { cabling: state.cables.clone(), ..Seen::default() }).await?;
     writer.put_registry(&state.registry.records().map(weft_sa::Change::Put).collect::<Vec<_>>()).await?;
     writer
         .commit(&[keys::RESTORING, keys::UNWRITTEN, keys::GIVEN].map(|key| Change::Delete(key.into())))

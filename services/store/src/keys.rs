@@ -25,7 +25,8 @@ pub const REGISTRY: &str = "state/registry/";
 pub const RESTORING: &str = "state/restoring";
 pub const UNWRITTEN: &str = "state/unwritten";
 
-/// What masters have seen of the fabric. No takeover waits for it, and no backup holds it. The 1 is its version.
+/// What masters have seen of the fabric. Only with a key for each port do takeovers and backups need it. The 1 is
+/// its version.
 pub const SEEN: &str = "seen/1/";
 pub const SEEN_CABLES: &str = "seen/1/cables/";
 pub const ACCEPTED: &str = "seen/1/accepted";

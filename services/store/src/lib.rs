@@ -22,7 +22,7 @@ pub use file::FileStore;
 pub use keys::SCHEMA_VERSION;
 pub use mastership::{Master, Mastership, Member};
 pub use memory::{MemorySnapshot, MemoryStore};
-pub use records::seen::Seen;
+pub use records::seen::{Seen, load_seen};
 pub use records::{Stored, load, load_policy};
 pub use store::{Change, Condition, Entry, Lease, LeaseId, Listing, Store};
 pub use writer::Writer;

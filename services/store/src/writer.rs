@@ -164,7 +164,7 @@ impl Writer {
     }
 
     pub async fn load_seen(&self) -> Result<Seen> {
-        Ok(Seen::read(&self.0.store.list(keys::SEEN).await?.entries))
+        crate::load_seen(&*self.0.store).await
     }
 
     /// `old` is what was loaded or last stored. Many changes take several transactions.

@@ -6,9 +6,11 @@ mod agent;
 mod backup;
 mod client;
 mod config;
+mod controller;
 mod global;
 mod route;
 mod serve;
+mod supervisor;
 mod telemetry;
 
 use std::io::ErrorKind;
@@ -47,6 +49,11 @@ enum Command {
     Backup(backup::Command),
     #[command(flatten)]
     Route(route::Command),
+    /// Keep Kubernetes' Partition resources in force, and label its Nodes with their place in the fabric
+    Controller(Box<controller::Arguments>),
+    /// Write a manual page for each command into a directory
+    #[command(hide = true)]
+    ManPages { directory: std::path::PathBuf },
     /// Print a completion script for a shell
     #[command(after_help = "Example:\n  weft completions bash > /etc/bash_completion.d/weft")]
     Completions { shell: clap_complete::Shell },
@@ -60,6 +67,8 @@ impl Command {
             Self::Client(command) => command.run(global).await,
             Self::Backup(command) => command.run(global).await,
             Self::Route(command) => command.run(global).await,
+            Self::Controller(arguments) => arguments.run(global).await,
+            Self::ManPages { directory } => Ok(clap_mangen::generate_to(Arguments::command(), directory)?),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Arguments::command(), "weft", &mut script);

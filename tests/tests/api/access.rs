@@ -169,7 +169,7 @@ async fn every_change_is_in_the_event_stream_and_the_log_with_its_caller() {
     // These change nothing of Weft's: they show secrets, or act on simulated hardware.
     #[allow(clippy::needless_update)]
     let in_the_log_only = calls! {
-        RevealKeys: RevealKeysRequest {},
+        RevealKeys: RevealKeysRequest::default(),
         RevealPolicy: RevealPolicyRequest {},
         BackUpState: BackUpStateRequest { from_memory: true },
         PullCable: PullCableRequest { port: "host-9".into() },

@@ -27,7 +27,7 @@ async fn standing(
     let Some(connection) = secrets.connect(&worker.url, authority, certificate, token).await else {
         return "shut out";
     };
-    let outcome = Client::new(connection).subnet().reveal_keys(v1::RevealKeysRequest {}).await;
+    let outcome = Client::new(connection).subnet().reveal_keys(v1::RevealKeysRequest::default()).await;
     match outcome.map_or_else(|status| status.code(), |_| Code::Ok) {
         Code::Ok => "admin",
         Code::PermissionDenied => "reader",

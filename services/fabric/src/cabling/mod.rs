@@ -32,7 +32,7 @@ pub struct End {
     pub guid: Option<NodeGuid>,
     pub name: String,
     pub port: PortNumber,
-    /// Of an adapter's port, where it differs from the node's.
+    /// Of the end port, where it differs from the node's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port_guid: Option<PortGuid>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -71,7 +71,7 @@ impl End {
             guid: Some(node.guid()),
             name: subnet.policy.node_name(node),
             port: port.number,
-            port_guid: fabric.port(port).guid.filter(|guid| guid.0 != node.guid().0),
+            port_guid: fabric.port(fabric.end_port_of(port)).guid.filter(|guid| guid.0 != node.guid().0),
             is_switch: node.is_switch(),
         }
     }
@@ -123,6 +123,13 @@ impl Cabling {
 
     pub fn is_empty(&self) -> bool {
         self.bundles.is_empty()
+    }
+
+    /// The end port behind each exit, for the cables whose GUIDs are known.
+    pub fn neighbors(&self) -> impl Iterator<Item = (weft_mad::Exit, PortGuid)> {
+        let guid = |end: &End| end.port_guid.or(end.guid.map(|guid| PortGuid(guid.0)));
+        let directions = self.cables().flat_map(|Cable { ends: [one, other], .. }| [(one, other), (other, one)]);
+        directions.filter_map(move |(near, far)| Some(((guid(near)?, near.port), guid(far)?)))
     }
 
     pub fn cables(&self) -> impl Iterator<Item = &Cable> {

@@ -50,8 +50,10 @@ impl Allocation {
 }
 
 /// New LIDs are given out in the order of `claims`. `last` is the highest LID that may be used.
+/// `virtual_ports` keep the LIDs that they hold, unless a physical port that is present has a right to them.
 pub fn allocate(
     claims: &[Claim],
+    virtual_ports: &[(LidOwner, Lid)],
     stored: &LidMap,
     pinned: &BTreeMap<PortGuid, Lid>,
     last: Lid,
@@ -73,13 +75,17 @@ pub fn allocate(
     });
     space.give_each(claims, stored_base);
 
-    let present: FxHashSet<LidOwner> = claims.iter().map(|claim| claim.port.into()).collect();
+    let mut present: FxHashSet<LidOwner> = claims.iter().map(|claim| claim.port.into()).collect();
+    for &(owner, lid) in virtual_ports {
+        space.give(owner, LidRange::single(lid));
+        present.insert(owner);
+    }
     let mut absent = Vec::new();
     for (&owner, &range) in stored.iter().filter(|(owner, _)| !present.contains(owner)) {
         // A switch with a small table must not cost absent ports their LIDs.
         if range.last() > last {
             space.given.entry(owner).or_insert(range);
-        } else if !pinned.contains_key(&owner.port) && space.give(owner, range) {
+        } else if (owner.virtual_port != 0 || !pinned.contains_key(&owner.port)) && space.give(owner, range) {
             absent.push(owner);
         }
     }
@@ -185,7 +191,7 @@ mod tests {
         let mut map =
             stored.iter().map(|&(guid, lid)| (PortGuid(guid).into(), LidRange::single(Lid(lid)))).collect();
         let pinned = pinned.iter().map(|&(guid, lid)| (PortGuid(guid), Lid(lid))).collect();
-        allocate(claims, &map, &pinned, Lid(last)).apply(&mut map);
+        allocate(claims, &[], &map, &pinned, Lid(last)).apply(&mut map);
         map.iter().map(|(owner, range)| (owner.port.0, range.base.0)).collect()
     }
 
@@ -231,7 +237,7 @@ mod tests {
     #[test]
     fn a_port_that_finds_no_room_is_named() {
         let claims = [Claim { lmc: Lmc(2), ..blank(1) }, Claim { lmc: Lmc(2), ..blank(2) }];
-        let allocation = allocate(&claims, &LidMap::new(), &BTreeMap::new(), Lid(10));
+        let allocation = allocate(&claims, &[], &LidMap::new(), &BTreeMap::new(), Lid(10));
         assert_eq!(allocation.errors, [(PortGuid(2), LidError::Exhausted { lmc: Lmc(2), last: Lid(10) })]);
     }
 
@@ -250,7 +256,7 @@ mod tests {
             }).collect();
             let mut map: LidMap =
                 stored.into_iter().map(|(guid, lid)| (PortGuid(guid).into(), LidRange::single(Lid(lid)))).collect();
-            allocate(&claims, &map, &BTreeMap::new(), Lid(255)).apply(&mut map);
+            allocate(&claims, &[], &map, &BTreeMap::new(), Lid(255)).apply(&mut map);
 
             let mut seen = FxHashSet::default();
             prop_assert!(map.values().all(|range| range.is_valid() && range.lids().all(|lid| seen.insert(lid))));
@@ -258,7 +264,7 @@ mod tests {
                 prop_assert_eq!(map[&claim.port.into()].lmc, claim.lmc);
                 claim.live = Some(map[&claim.port.into()].base);
             }
-            prop_assert_eq!(allocate(&claims, &map, &BTreeMap::new(), Lid(255)), Allocation::default());
+            prop_assert_eq!(allocate(&claims, &[], &map, &BTreeMap::new(), Lid(255)), Allocation::default());
         }
     }
 }

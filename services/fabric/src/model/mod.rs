@@ -1,6 +1,7 @@
 //! The fabric as it last answered: nodes, cables, port settings and tables.
 
 mod crossing;
+mod functions;
 mod lane_map;
 mod linear_table;
 mod node;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use weft_mad::{Mtu, NodeGuid, PortNumber, Rate, Speed, Width};
 
 pub use self::crossing::Crossing;
+pub use self::functions::Functions;
 pub use self::lane_map::{LaneMap, LaneRow};
 pub use self::linear_table::LinearTable;
 pub use self::node::{Acknowledged, Node, Port, Switch};
@@ -215,6 +217,11 @@ impl Fabric {
     /// The port that holds the LID, M_Key and capability masks for `id`: itself, or port 0 on a switch.
     pub fn end_port_of(&self, id: PortId) -> PortId {
         if self.node(id.node).is_switch() { id.node.port(PortNumber::MANAGEMENT) } else { id }
+    }
+
+    /// That of `id` or, on a switch, of port 0.
+    pub fn end_port_guid(&self, id: PortId) -> Option<weft_mad::PortGuid> {
+        self.port(self.end_port_of(id)).guid
     }
 
     pub fn speed(&self, id: PortId) -> Option<Speed> {

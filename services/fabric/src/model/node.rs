@@ -8,7 +8,7 @@ use weft_mad::{
     PortNumber, PortState, SlToVlTable, SwitchInfo, VlArbitrationBlock,
 };
 
-use super::{LinearTable, PortId};
+use super::{Functions, LinearTable, PortId};
 use crate::LidRange;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +48,7 @@ pub struct Port {
     pub vl_arbitration: BTreeMap<u8, VlArbitrationBlock>,
     /// Whether what PortInfo shows as QDR is FDR10.
     pub is_fdr10: Option<bool>,
+    pub functions: Option<Box<Functions>>,
 }
 
 /// A Set that succeeded, though its reply did not show all that was sent. Repeating it would change nothing.

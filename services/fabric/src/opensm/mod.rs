@@ -2,6 +2,7 @@
 
 pub mod conf;
 pub mod guid2lid;
+pub mod guid2mkey;
 pub mod lfts;
 pub mod nodes;
 pub mod partitions;

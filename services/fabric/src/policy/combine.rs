@@ -18,6 +18,11 @@ impl Policy {
         self.layers().any(Partitions::has_tenants)
     }
 
+    /// Whether `port` itself is listed as a tenant, and not just a class that it is in.
+    pub fn names_as_tenant(&self, port: weft_mad::PortGuid) -> bool {
+        self.layers().any(|layer| layer.mentions(Selector::Port(port)).any(|(key, it)| it.is_tenancy(key)))
+    }
+
     /// The file's partitions, then the API's.
     pub(crate) fn layers(&self) -> impl DoubleEndedIterator<Item = &Partitions> {
         self.file_partitions.iter().chain([&self.api_partitions])

@@ -33,6 +33,7 @@ const SETTINGS: &[Setting] = settings![
     lmc_on_switches,
     sm_service_level,
     keys.m_key,
+    keys.m_key_per_port,
     keys.m_key_protection,
     keys.m_key_lease_seconds,
     keys.sm_key,

@@ -57,6 +57,15 @@ impl Policy {
         ] {
             at_most(name, value, limit.into())?;
         }
+        let keys = &self.keys;
+        require!(
+            !keys.m_key_per_port || keys.m_key != weft_mad::MKey::NONE,
+            "a key for each port needs a secret; give one with --m-key-file"
+        );
+        require!(
+            !keys.m_key_per_port || !keys.former_m_keys.contains(&keys.m_key),
+            "every host has held this M_Key, and could derive all ports' keys from it; give a new one with --m-key-file"
+        );
         let prefix = self.subnet_prefix;
         require!(
             prefix.0 != 0 && prefix.0 >> 56 != 0xFF,

@@ -86,6 +86,7 @@ flags!(SaCapabilities(u16) {
 flags!(SaCapabilities2(u32) {
     QOS = 0x1,
     MULTICAST_FDB_TOP = 0x8,
+    ALIAS_GUIDS = 0x20,
     FULL_PORT_INFO_RECORD = 0x40,
     EXTENDED_SPEEDS = 0x80,
     MULTICAST_SERVICE_RECORDS = 0x100,

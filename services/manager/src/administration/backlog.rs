@@ -17,6 +17,8 @@ const ANSWERS: usize = 4096;
 pub struct Backlog {
     changes: BTreeMap<RecordKey, Change>,
     pub mlids: BTreeSet<Lid>,
+    /// Whether the ports' alias GUIDs are to be written once the changes are stored.
+    pub has_aliases: bool,
     pub answers: Vec<(Request, Vec<u8>)>,
     /// Set while the store fails.
     pub retry: Option<Instant>,
@@ -24,6 +26,7 @@ pub struct Backlog {
 
 impl Backlog {
     pub fn add(&mut self, changes: Vec<Change>, mlids: BTreeSet<Lid>, answers: Vec<(Request, Vec<u8>)>) {
+        self.has_aliases |= changes.iter().any(|change| matches!(change.key(), RecordKey::Alias(..)));
         self.changes.extend(changes.into_iter().map(|change| (change.key(), change)));
         self.mlids.extend(mlids);
         self.answers.extend(answers);

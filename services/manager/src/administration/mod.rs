@@ -6,6 +6,7 @@ mod queue;
 mod relay;
 mod reports;
 mod search;
+mod shares;
 mod term;
 pub mod traps;
 
@@ -23,6 +24,7 @@ use weft_sa::{Answer, Directory, Readings, Registry, Request, Sources, Work};
 
 use self::relay::Diversion;
 use self::search::{Lane, Search};
+use self::shares::Shares;
 use self::term::{Intake, Round};
 use crate::hub::Hub;
 use crate::values::Compute;
@@ -43,6 +45,7 @@ pub(crate) struct Administration {
     /// As it is stored.
     registry: ArcSwap<Registry>,
     directory: Mutex<Arc<Directory>>,
+    shares: Mutex<Shares>,
     searches: Lane,
     /// Searches that need SMPs. They wait apart, so that a silent node holds up no other search.
     surveys: Lane,
@@ -69,6 +72,7 @@ impl Administration {
             runtime: Handle::current(),
             registry: ArcSwap::default(),
             directory: Mutex::default(),
+            shares: Mutex::default(),
             searches: Lane::default(),
             surveys: Lane::default(),
             intake: Mutex::default(),
@@ -103,12 +107,13 @@ impl Administration {
         let Some(request) = Request::new(packet.address, packet.bytes) else { return };
         self.received.fetch_add(1, Relaxed);
         match request.work() {
-            Work::Lookup => {
+            // Beyond its share, a host's lookups take their turn with the searches, off the receive path.
+            Work::Lookup if self.shares.lock().admit(request.address.lid, tokio::time::Instant::now()) => {
                 if let Answer::Reply(reply) = self.answer(&self.directory(), &request, &Readings::new(), 0) {
                     self.respond(transactor, &request, reply);
                 }
             }
-            Work::Search => self.search(Search { request, transactor: transactor.clone() }),
+            Work::Lookup | Work::Search => self.search(Search { request, transactor: transactor.clone() }),
             Work::Change => self.take_change(request),
         }
     }

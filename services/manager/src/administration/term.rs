@@ -140,6 +140,9 @@ impl Administration {
                 if !backlog.mlids.is_empty() {
                     self.hub.inbox.groups_changed(take(&mut backlog.mlids));
                 }
+                if take(&mut backlog.has_aliases) {
+                    self.hub.inbox.trigger("alias GUIDs", |triggers| triggers.aliases = true);
+                }
                 respond(take(&mut backlog.answers));
             }
             effects.refusals.iter().for_each(|refusal| self.log(refusal));

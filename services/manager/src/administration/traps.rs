@@ -3,7 +3,7 @@
 use tokio::time::Instant;
 use weft_fabric::Subnet;
 use weft_mad::{
-    AttributeId, Capabilities, Layout, Lid, LocalChanges, MKey, Method, Notice, PortNumber, Smp, Status,
+    AttributeId, Capabilities, Layout, Lid, LocalChanges, MKey, Method, Notice, PortGuid, PortNumber, Smp, Status,
     TrapNumber,
 };
 use weft_port::{Packet, Transactor};
@@ -27,7 +27,8 @@ pub(crate) fn receive(hub: &Hub, administration: &Administration, transactor: &T
         Lid::NONE => subnet.manager_lid().unwrap_or(Lid::PERMISSIVE),
         lid => lid,
     };
-    let repress = smp.reply(Status::SUCCESS, smp.data()).with_m_key(subnet.policy.keys.m_key);
+    let guid = transactor.keys_differ_by_port().then(|| port_with(hub, sender)).flatten();
+    let repress = smp.reply(Status::SUCCESS, smp.data()).with_m_key(transactor.m_key_of(guid));
     transactor.respond(Packet::smp(sender, &repress));
 
     let notice: Notice = smp.data().read();
@@ -35,6 +36,9 @@ pub(crate) fn receive(hub: &Hub, administration: &Administration, transactor: &T
     // Traps 64 to 67 are the SM's to make: from a host they would remove another's memberships.
     if !notice.is_generic() || number < TrapNumber::LINK_STATE_CHANGE {
         return;
+    }
+    if let Some(guid) = guid.filter(|_| number == TrapNumber::BAD_M_KEY) {
+        transactor.note_refused_key(notice.refused_key(), guid);
     }
     let (lid, port_number) = subject(&notice, sender);
     let fabric = subnet.fabric();
@@ -64,6 +68,14 @@ pub(crate) fn receive(hub: &Hub, administration: &Administration, transactor: &T
         let message = format!("trap {} ({number}) about {name}{storm}", number.0);
         hub.events.record(EventKind::Trap { number, issuer: sender, port: key }, message);
     }
+}
+
+/// A port whose cable has just been moved is in no snapshot.
+fn port_with(hub: &Hub, lid: Lid) -> Option<PortGuid> {
+    let (snapshot, stored) = (hub.snapshot(), hub.stored_lids.load());
+    let present = snapshot.subnet.port_by_lid(lid).and_then(|port| snapshot.subnet.fabric().port(port).guid);
+    let mut known = snapshot.lids.iter().chain(stored.iter());
+    present.or_else(|| known.find(|(_, range)| range.base == lid).map(|(owner, _)| owner.port))
 }
 
 /// The port that a trap is counted against. For a bad key, that is the one that saw it.
@@ -113,7 +125,7 @@ fn react(notice: &Notice, sender: Lid, in_a_row: u32, subnet: &Subnet, triggers:
 #[cfg(test)]
 mod tests {
     use weft_fabric::{Fabric, Node};
-    use weft_mad::{NodeInfo, NodeType, PortGuid, PortInfo};
+    use weft_mad::{NodeInfo, NodeType, PortInfo};
 
     use super::*;
 

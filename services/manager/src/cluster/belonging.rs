@@ -10,6 +10,7 @@ use weft_mad::{DirectedRoute, NodeInfo, NodeType, PortGuid};
 use weft_port::Request;
 
 use super::{CheckedStore, Link, RETRY, StatusBoard};
+use crate::hub::Hub;
 use crate::values::{Concern, Role};
 use crate::wire::survey;
 
@@ -25,6 +26,7 @@ pub enum Verdict {
 
 pub struct Belonging {
     link: Arc<Link>,
+    hub: Arc<Hub>,
     board: Arc<StatusBoard>,
     accepts_other_fabric: bool,
 }
@@ -32,8 +34,8 @@ pub struct Belonging {
 impl Belonging {
     pub const UNLOADABLE: &str = "it cannot load the stored state";
 
-    pub fn new(link: Arc<Link>, board: Arc<StatusBoard>, accepts_other_fabric: bool) -> Self {
-        Self { link, board, accepts_other_fabric }
+    pub fn new(link: Arc<Link>, hub: Arc<Hub>, board: Arc<StatusBoard>, accepts_other_fabric: bool) -> Self {
+        Self { link, hub, board, accepts_other_fabric }
     }
 
     /// Waits until this worker can load the stored state, and finds the fabric that it describes.
@@ -66,6 +68,10 @@ impl Belonging {
     /// As a rule it costs one SMP.
     pub(super) async fn check(&self, lids: &LidMap) -> Verdict {
         let port = self.link.identity();
+        if self.link.transactor().keys_differ_by_port() {
+            self.hub.stored_lids.store(Arc::new(lids.clone()));
+            self.link.recall_cabling().await;
+        }
         let verdict = if lids.keys().all(|owner| owner.port == port.guid)
             || self.neighbour().await.is_some_and(|guid| lids.contains_key(&guid.into()))
         {
@@ -93,8 +99,8 @@ impl Belonging {
     async fn neighbour(&self) -> Option<PortGuid> {
         let number = self.link.identity().number;
         let route = DirectedRoute::LOCAL.through(number).filter(|_| number.0 != 0)?;
-        let node: NodeInfo =
-            self.link.transactor().request(Request::get::<NodeInfo>(route, None, 0)).await.ok()?.read();
+        let request = Request::get::<NodeInfo>(route, None, 0).beyond((self.link.identity().guid, number), false);
+        let node: NodeInfo = self.link.transactor().request(request).await.ok()?.read();
         (node.node_type() == NodeType::SWITCH).then(|| node.port_guid())
     }
 }

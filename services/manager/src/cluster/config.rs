@@ -1,9 +1,12 @@
 //! A worker's settings.
 
 use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use weft_fabric::{LidMap, Policy};
+use weft_mad::{Exit, MKey, PortGuid};
 use weft_port::Limits;
 
 use crate::values::events::Retention;
@@ -21,6 +24,10 @@ pub struct Config {
     pub policy: Policy,
     /// From guid2lid. It seeds an empty store.
     pub lids: LidMap,
+    /// From guid2mkey: the M_Keys that another subnet manager has left in the ports.
+    pub foreign_keys: Arc<BTreeMap<PortGuid, MKey>>,
+    /// From the neighbors file that goes with it.
+    pub foreign_neighbors: BTreeMap<Exit, PortGuid>,
     pub limits: Limits,
     /// A frozen master holds up its backers for a quarter of it. The store may grant more.
     pub lease: Duration,
@@ -48,6 +55,8 @@ impl Config {
             address: name.to_owned(),
             policy: Policy::default(),
             lids: LidMap::new(),
+            foreign_keys: Arc::default(),
+            foreign_neighbors: BTreeMap::new(),
             limits: Limits::default(),
             lease: Self::DEFAULT_LEASE,
             accept_other_fabric: false,

@@ -105,6 +105,14 @@ impl Link {
         Self { transactor, identity, election, opened, info, suspicion, keys }
     }
 
+    /// Tells the transactor whose key opens the far end of each cable, as far as the plan and earlier masters know.
+    pub(super) async fn recall_cabling(&self) {
+        self.transactor.remember_neighbors(self.keys.policies.best_known().cabling.neighbors());
+        if let Ok(seen) = self.keys.store.retry_store(|| weft_store::load_seen(self.keys.store.raw().as_ref())).await {
+            self.transactor.remember_neighbors(seen.cabling.neighbors());
+        }
+    }
+
     pub fn transactor(&self) -> &Transactor {
         &self.transactor
     }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use weft_fabric::Policy;
-use weft_mad::MKey;
 use weft_port::Transactor;
 
 use super::StatusBoard;
@@ -54,14 +53,9 @@ impl Policies {
         }
     }
 
-    /// The worker's own M_Key is tried too: after a restore, the ports may hold a newer one than the store.
     pub fn give_keys(&self, transactor: &Transactor) {
-        let (keys, own) = (self.best_known().keys.clone(), self.own().keys.m_key);
-        let mut others = keys.former_m_keys;
-        if own != MKey::NONE && !others.contains(&own) {
-            others.push(own);
-        }
-        transactor.set_m_keys(keys.m_key, &others);
+        let keys = &self.best_known().keys;
+        transactor.set_m_keys(keys.rule(), &keys.other_rules(Some(&self.own().keys)));
     }
 
     fn compare(&self, change: impl FnOnce(&mut Known)) {

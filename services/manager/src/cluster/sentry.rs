@@ -94,7 +94,7 @@ impl Sentry {
         };
         let answer = tokio::select! {
             biased;
-            answer = self.ask::<SmInfo>(lid, 0) => answer.filter(|info| info.guid() == guid),
+            answer = self.ask::<SmInfo>(guid, lid, 0) => answer.filter(|info| info.guid() == guid),
             Some(_) = lacks_issm => return true,
         };
         self.note(guid, answer.map(|info| info.state()));
@@ -115,7 +115,7 @@ impl Sentry {
             return true;
         }
         let Some(route) = Routes::new(&fabric).to(&fabric, id) else { return false };
-        let answer = self.link.transactor().request(Request::get::<SmInfo>(route, None, 0)).await;
+        let answer = self.link.transactor().request(Request::get::<SmInfo>(route, None, 0).for_port(Some(guid))).await;
         answer.map(|data| data.read::<SmInfo>()).is_ok_and(|info| info.guid() == guid && is_agent_alone(info))
     }
 
@@ -125,7 +125,7 @@ impl Sentry {
         let confirm = || self.node_at(guid, lid);
         let node = confirm().await?;
         let number = if node.node_type() == weft_mad::NodeType::SWITCH { 0 } else { node.local_port().0 };
-        let info = self.ask::<PortInfo>(lid, number.into()).await?;
+        let info = self.ask::<PortInfo>(guid, lid, number.into()).await?;
         Some(!info.capabilities().contains(Capabilities::IS_SM) && confirm().await.is_some())
     }
 
@@ -135,7 +135,7 @@ impl Sentry {
     }
 
     async fn node_at(&self, guid: PortGuid, lid: Lid) -> Option<NodeInfo> {
-        self.ask::<NodeInfo>(lid, 0).await.filter(|node| node.port_guid() == guid)
+        self.ask::<NodeInfo>(guid, lid, 0).await.filter(|node| node.port_guid() == guid)
     }
 
     fn lid_of(&self, guid: PortGuid) -> Lid {
@@ -144,9 +144,9 @@ impl Sentry {
         known.or(self.link.info().map(|own| own.master_sm_lid())).unwrap_or(Lid::NONE)
     }
 
-    async fn ask<A: Attribute>(&self, lid: Lid, modifier: u32) -> Option<A> {
+    async fn ask<A: Attribute>(&self, guid: PortGuid, lid: Lid, modifier: u32) -> Option<A> {
         let request =
-            Request::get::<A>(DirectedRoute::LOCAL, None, modifier).by_lid(lid.is_unicast().then_some(lid)?);
+            Request::get::<A>(DirectedRoute::LOCAL, None, modifier).for_port(Some(guid)).by_lid(lid.is_unicast().then_some(lid)?);
         Some(
             self.link.transactor().request(request.with_timeout(PATIENCE).with_retries(0)).await.ok()?.read(),
         )

@@ -1,5 +1,7 @@
 //! The SMInfo state machine. It is told what other subnet managers said, and decides.
 
+use std::collections::BTreeSet;
+
 use weft_mad::{PortGuid, Priority, SmControl, SmInfo, SmKey, SmState, Status};
 
 /// What to do about the other subnet managers.
@@ -29,17 +31,23 @@ pub struct Machine {
     is_heir: bool,
     /// Whether another SM may have configured ports since this one last led.
     saw_foreign_master: bool,
+    /// The ports whose SMs have no vote, whatever their key.
+    barred: BTreeSet<PortGuid>,
 }
 
 impl Machine {
     pub fn new(guid: PortGuid) -> Self {
         let own = SmInfo::default().with_guid(guid).with_state(SmState::DISCOVERING);
-        Self { own, is_heir: false, saw_foreign_master: false }
+        Self { own, is_heir: false, saw_foreign_master: false, barred: BTreeSet::new() }
     }
 
     /// Starts afresh, for a new term.
     pub fn restart(&mut self, is_heir: bool) {
-        *self = Self { own: self.own.with_state(SmState::DISCOVERING), is_heir, saw_foreign_master: false };
+        (self.own, self.is_heir, self.saw_foreign_master) = (self.own.with_state(SmState::DISCOVERING), is_heir, false);
+    }
+
+    pub fn bar(&mut self, ports: BTreeSet<PortGuid>) {
+        self.barred = ports;
     }
 
     pub fn configure(&mut self, priority: Priority, key: SmKey) {
@@ -52,7 +60,7 @@ impl Machine {
 
     /// With no key of our own, any will do.
     pub fn trusts(&self, other: &SmInfo) -> bool {
-        self.own.key() == SmKey::NONE || other.key() == self.own.key()
+        !self.barred.contains(&other.guid()) && (self.own.key() == SmKey::NONE || other.key() == self.own.key())
     }
 
     /// Whether `other` is a reason to go on writing nothing.

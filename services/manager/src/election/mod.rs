@@ -81,9 +81,10 @@ impl State {
     ///
     /// The asker's SM_Key plays no part: OpenSM asks with none, and ignores an SM that does not show its own.
     fn shown_key(&self, method: Method, key: MKey) -> Option<SmKey> {
-        let Keys { m_key, former_m_keys, m_key_protection, .. } = &self.keys;
-        let has_key = *m_key == MKey::NONE || key == *m_key || former_m_keys.contains(&key);
-        match (has_key, method, m_key_protection) {
+        let (keys, port) = (&self.keys, Some(self.machine.own().guid()));
+        let mut rules = std::iter::once(keys.rule()).chain(keys.other_rules(None));
+        let has_key = keys.m_key == MKey::NONE || rules.any(|rule| rule.key(port) == key);
+        match (has_key, method, keys.protection()) {
             (true, ..) | (false, Method::GET, 0) => Some(self.machine.own().key()),
             (false, Method::GET, 1) => Some(SmKey::NONE),
             _ => None,

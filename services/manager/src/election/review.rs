@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use weft_fabric::{Fabric, Policy, PortId, model::Routes};
-use weft_mad::{Capabilities, DirectedRoute, Lid, PortGuid, PortInfo, SmControl, SmInfo, SmState};
+use weft_mad::{Attribute, Capabilities, DirectedRoute, Lid, PortGuid, PortInfo, SmControl, SmInfo, SmState};
 use weft_port::{Failure, Request};
 
 use super::machine::{Decision, Incumbent};
 use super::{Election, Review, Standing, Verdict, others};
 use crate::values::report::{Problem, ProblemKind};
 
-/// A frozen worker's port still shows IsSM, and a takeover must not wait long for it.
+/// A frozen worker's port still shows IsSM, and a takeover must not wait long for it, nor a repair for a rogue.
 const COLLEAGUE_TIMEOUT: Duration = Duration::from_millis(50);
 const STRANGER_TIMEOUT: Duration = Duration::from_millis(100);
 
@@ -26,14 +26,20 @@ pub(super) struct Contact {
     /// Whether our own port's MasterSMLID is this port's.
     is_named: bool,
     is_colleague: bool,
+    /// A tenant knows the default SM_Key. And with a key for each port, no other SM could run the fabric.
+    is_barred: bool,
     runs_sm: bool,
 }
 
 impl Contact {
     pub fn ask(&self) -> Request {
         let (timeout, retries) =
-            if self.is_colleague { (COLLEAGUE_TIMEOUT, 0) } else { (STRANGER_TIMEOUT, 2) };
-        Request::get::<SmInfo>(self.route.clone(), None, 0).with_timeout(timeout).with_retries(retries)
+            if self.is_colleague || self.is_barred && !self.is_named { (COLLEAGUE_TIMEOUT, 0) } else { (STRANGER_TIMEOUT, 2) };
+        self.get::<SmInfo>(0).with_timeout(timeout).with_retries(retries)
+    }
+
+    fn get<A: Attribute>(&self, modifier: u32) -> Request {
+        Request::get::<A>(self.route.clone(), None, modifier).for_port(Some(self.guid))
     }
 }
 
@@ -49,13 +55,14 @@ impl Election {
         self.configure(policy);
         let was_leading = self.standing.borrow().leads == Some(true);
         let named = if was_leading { None } else { self.own_port().await.map(|own| own.master_sm_lid()) };
-        let contacts = self.contacts(fabric, named);
+        let contacts = self.contacts(fabric, policy, named);
         let answers = join_all(contacts.iter().map(|contact| self.poll(contact))).await;
         let managers: Vec<_> = answers.iter().flatten().copied().collect();
 
         let incumbent = self.incumbent(&contacts, &answers).await;
         let decision = {
             let mut state = self.state.lock();
+            state.machine.bar(contacts.iter().filter(|it| it.is_barred).map(|it| it.guid).collect());
             if contacts.iter().any(|contact| contact.is_named && !contact.is_colleague) {
                 state.machine.note_foreign_master();
             }
@@ -78,14 +85,18 @@ impl Election {
         let leads = followed.is_none() && decision != Decision::Rest;
 
         let mut state = self.state.lock();
-        let newcomer = managers.iter().find(|other| other.state() == SmState::DISCOVERING);
+        let has_vote = |other: &&SmInfo| contact(other.guid()).is_some_and(|it| !it.is_barred);
+        let newcomer = managers.iter().filter(has_vote).find(|other| other.state() == SmState::DISCOVERING);
         state.watched = followed.or(newcomer.and_then(|other| contact(other.guid()))).cloned();
         let (mut problems, mut concern) = (Vec::new(), None);
         for (contact, answer) in contacts.iter().zip(&answers) {
             let is_trusted = answer.as_ref().map_or(true, |other| state.machine.trusts(other));
             // A colleague that falls silent is missed as a standby. A port that only had an SM is no SM.
             let counts = answer.is_ok() || contact.runs_sm && !contact.is_colleague;
-            if let Some(problem) =
+            let is_followed = followed.is_some_and(|followed| followed.guid == contact.guid);
+            if contact.is_barred && counts {
+                problems.extend(others::barred(fabric, contact.port, answer, is_followed));
+            } else if let Some(problem) =
                 others::problem(fabric, contact.port, answer, is_trusted).filter(|_| counts)
             {
                 concern = concern.or((!is_trusted).then(|| problem.message.clone()));
@@ -128,12 +139,12 @@ impl Election {
 
     /// Whether the port shows IsSM, if it answers.
     pub(super) async fn shows_sm(&self, contact: &Contact) -> Option<bool> {
-        let request = Request::get::<PortInfo>(contact.route.clone(), None, contact.port.number.0.into());
+        let request = contact.get::<PortInfo>(contact.port.number.0.into());
         let info: PortInfo = self.transactor.request(request).await.ok()?.read();
         Some(runs_sm(&info))
     }
 
-    fn contacts(&self, fabric: &Fabric, named: Option<Lid>) -> Vec<Contact> {
+    fn contacts(&self, fabric: &Fabric, policy: &Policy, named: Option<Lid>) -> Vec<Contact> {
         let mut routes = None;
         let colleagues = self.state.lock().colleagues.clone();
         let others = fabric.end_ports().filter(|(id, _)| fabric.local != Some(*id));
@@ -143,9 +154,13 @@ impl Election {
                 let lid = info.lid();
                 let is_named = lid.is_unicast() && named == Some(lid);
                 (is_named || runs_sm(info)).then_some(())?;
+                let (is_keyed, is_tenant) = (policy.keys.m_key_per_port, policy.names_as_tenant(guid));
+                // A tenant can have pointed our port at itself while that had no key, as after a reboot.
+                let is_named = is_named && !(is_keyed && is_tenant);
                 let route = routes.get_or_insert_with(|| Routes::new(fabric)).to(fabric, id)?;
                 let is_colleague = colleagues.contains(&guid);
-                Some(Contact { guid, lid, port: id, route, is_named, is_colleague, runs_sm: runs_sm(info) })
+                let is_barred = !is_colleague && (is_keyed || is_tenant);
+                Some(Contact { guid, lid, port: id, route, is_named, is_colleague, is_barred, runs_sm: runs_sm(info) })
             })
             .collect()
     }
@@ -168,7 +183,7 @@ impl Election {
     async fn hand_over(&self, successor: &Contact) -> bool {
         let own = self.state.lock().machine.own();
         let request = Request::set(successor.route.clone(), None, SmControl::HANDOVER.0, &own);
-        match self.transactor.request(request).await {
+        match self.transactor.request(request.for_port(Some(successor.guid))).await {
             Ok(_) | Err(Failure::Silent) => {
                 tracing::info!("handed over to the higher subnet manager at {}", successor.guid);
                 self.state.lock().machine.handed_over();

@@ -28,6 +28,8 @@ pub(crate) struct Triggers {
     pub ailments: Option<Vec<Ailment>>,
     /// MLIDs whose members changed.
     pub groups: BTreeSet<Lid>,
+    /// Whether a host changed its alias GUIDs.
+    pub aliases: bool,
     pub causes: BTreeSet<&'static str>,
 }
 
@@ -38,7 +40,7 @@ impl Triggers {
     }
 
     pub fn merge(&mut self, other: Self) {
-        let Self { full, light, switches, ports, descriptions, managers, failing, ailments, groups, causes } =
+        let Self { full, light, switches, ports, descriptions, managers, failing, ailments, groups, aliases, causes } =
             other;
         self.full |= full;
         self.light |= light;
@@ -49,6 +51,7 @@ impl Triggers {
         self.failing.extend(failing);
         self.ailments = ailments.or(self.ailments.take());
         self.groups.extend(groups);
+        self.aliases |= aliases;
         self.causes.extend(causes);
     }
 }

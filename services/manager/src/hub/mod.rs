@@ -29,6 +29,8 @@ pub(crate) struct Hub {
     published: watch::Sender<()>,
     /// By source. The fabric's own are in the snapshot, so that standbys have them too.
     problems: Mutex<BTreeMap<&'static str, ProblemList>>,
+    /// As this worker last loaded them, where keys differ by port. They name a trap's sender before it is discovered.
+    pub stored_lids: ArcSwap<weft_fabric::LidMap>,
     pub progress: watch::Sender<Option<Progress>>,
     pub events: EventLog,
     pub inbox: Inbox,

@@ -18,7 +18,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashSet;
 use weft_fabric::model::Routes;
 use weft_fabric::{Fabric, NodeId, PortId, PortKey};
-use weft_mad::{Attribute, Capabilities, DirectedRoute, NodeGuid, PortInfo, PortNumber};
+use weft_mad::{Attribute, Capabilities, DirectedRoute, NodeGuid, PortGuid, PortInfo, PortNumber};
 use weft_port::Request;
 
 pub use self::flaps::Flaps;
@@ -63,21 +63,24 @@ pub struct Model {
     pub ailments: Vec<Ailment>,
     pub routed: Routed,
     pub trees: Trees,
+    /// Whether hosts have changed their alias GUIDs since those were last written.
+    pub has_new_aliases: bool,
 }
 
 /// The way to one node.
 pub struct Target {
     route: DirectedRoute,
     node: NodeGuid,
+    port: Option<PortGuid>,
 }
 
 impl Target {
     pub fn get<A: Attribute>(self, modifier: u32) -> Request {
-        Request::get::<A>(self.route, Some(self.node), modifier)
+        Request::get::<A>(self.route, Some(self.node), modifier).for_port(self.port)
     }
 
     pub fn set<A: Attribute>(self, modifier: u32, value: &A) -> Request {
-        Request::set(self.route, Some(self.node), modifier, value)
+        Request::set(self.route, Some(self.node), modifier, value).for_port(self.port)
     }
 }
 
@@ -180,7 +183,9 @@ impl Model {
     }
 
     pub fn target(&self, port: PortId) -> Option<Target> {
-        Some(Target { route: self.routes.to(&self.fabric, port)?, node: self.fabric.node(port.node).guid() })
+        let fabric = &self.fabric;
+        let (route, node) = (self.routes.to(fabric, port)?, fabric.node(port.node).guid());
+        Some(Target { route, node, port: fabric.end_port_guid(port) })
     }
 
     /// The number of cables between the SM and `port`.

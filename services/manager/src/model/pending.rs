@@ -60,6 +60,7 @@ pub enum Part {
     Settings,
     State,
     SwitchInfo,
+    Guids(u8),
     Table(Block),
 }
 
@@ -79,6 +80,7 @@ impl fmt::Display for Part {
             Self::Settings => "its address and link settings",
             Self::State => "its link state",
             Self::SwitchInfo => "its switch settings",
+            Self::Guids(_) => "its alias GUIDs",
             Self::Table(Block::PKeys(_)) => "its P_Keys",
             Self::Table(Block::SlToVl | Block::Arbitration(_)) => "its QoS tables",
             Self::Table(Block::Linear(_)) => "its routes",

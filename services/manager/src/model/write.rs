@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::FxBuildHasher;
 use weft_fabric::{PortId, topology};
 use weft_mad::{
-    Lid, MulticastBlock, PKeyBlock, PhysicalState, PortInfo, PortNumber, PortState, SlToVlTable, SmpData,
+    GuidBlock, Lid, MulticastBlock, PKeyBlock, PhysicalState, PortInfo, PortNumber, PortState, SlToVlTable, SmpData,
     SwitchInfo, VlArbitrationBlock,
 };
 use weft_port::{Failure, Request};
@@ -25,6 +25,7 @@ pub enum Write {
     /// Clears PortStateChange.
     ClearChange(Box<SwitchInfo>),
     PKeys(u16, Box<PKeyBlock>),
+    Guids(u8, Box<GuidBlock>),
     /// For one input port of a switch or, with `None`, the table that is read back and stands for all.
     SlToVl(Option<PortNumber>, Box<SlToVlTable>),
     Arbitration(u8, Box<VlArbitrationBlock>),
@@ -53,6 +54,7 @@ impl Write {
             Self::Port(_) => Part::Settings,
             Self::Switch(_) | Self::ClearChange(_) => Part::SwitchInfo,
             Self::PKeys(block, _) => Part::Table(Block::PKeys(block)),
+            Self::Guids(block, _) => Part::Guids(block),
             Self::SlToVl(..) => Part::Table(Block::SlToVl),
             Self::Arbitration(block, _) => Part::Table(Block::Arbitration(block)),
             Self::Linear(_, write) => Part::Table(Block::Linear(write.block)),
@@ -92,6 +94,7 @@ impl Write {
             }
             Self::Switch(info) | Self::ClearChange(info) => SmpData::of(&SWITCH_INFO.only(**info)),
             Self::PKeys(_, block) => SmpData::of(&**block),
+            Self::Guids(_, block) => SmpData::of(&**block),
             Self::SlToVl(_, table) => SmpData::of(&**table),
             Self::Arbitration(_, block) => SmpData::of(&**block),
             Self::Linear(routing, write) => SmpData::of(&routing.contents(*write)),
@@ -104,12 +107,14 @@ impl Write {
         let modifier = match write.part() {
             Part::Settings | Part::State => model.port_modifier(port),
             Part::SwitchInfo => 0,
+            Part::Guids(block) => block.into(),
             Part::Table(block) => block.modifier(model, port),
         };
         match write {
             Self::Port(write) => target.set(modifier, &write.payload),
             Self::Switch(info) | Self::ClearChange(info) => target.set(modifier, &**info),
             Self::PKeys(_, block) => target.set(modifier, &**block),
+            Self::Guids(_, block) => target.set(modifier, &**block),
             Self::SlToVl(Some(input), table) => {
                 target.set(SlToVlTable::modifier(*input, port.number), &**table)
             }
@@ -159,6 +164,9 @@ impl Write {
                 port.pkeys = port.pkeys.take().filter(|_| is_acknowledged);
                 let slots = port.pkeys.iter_mut().flatten().skip(usize::from(index) * PKeyBlock::KEYS);
                 slots.zip(block.keys()).for_each(|(slot, key)| *slot = key);
+            }
+            (Self::Guids(index, block), _) if is_acknowledged => {
+                port.functions_mut().guid_blocks.insert(index, *block);
             }
             (Self::SlToVl(None, table), _) => port.sl_to_vl = is_acknowledged.then_some(*table),
             (Self::Arbitration(number, block), _) => {

@@ -6,7 +6,7 @@ use weft_fabric::cabling::{Deviation, Difference};
 use weft_fabric::{Fabric, Policy, PortId, PortKey};
 use weft_mad::{NodeGuid, PortNumber};
 
-use super::{ailments, holds, links};
+use super::{ailments, holds, links, tenants};
 use crate::model::{Model, Obstacle, Part, Why};
 use crate::values::name_some;
 use crate::values::report::{Problem, ProblemKind};
@@ -19,6 +19,7 @@ pub fn problems(model: &Model, policy: &Policy, differences: &[Difference]) -> V
     let mut problems = routing(model, policy);
     problems.extend(holds::problem(model));
     problems.extend(of_policy(fabric, policy));
+    problems.extend(tenants::problems(fabric, policy));
     problems.extend(failed_writes(model));
     problems.extend(adaptive_routing(fabric));
     // A switch that has fallen silent is one problem, and not one for each of its cables.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use weft_fabric::tables::pkeys;
 use weft_fabric::{Fabric, LidMap, Policy, PortId, PortKey};
-use weft_mad::{MKey, PKey, PKeyBlock, PhysicalState, PortState, SubnetPrefix};
+use weft_mad::{KeyRule, MKey, PKey, PKeyBlock, PhysicalState, PortState, SubnetPrefix};
 
 use super::lids;
 use crate::model::{Hold, Model};
@@ -150,12 +150,14 @@ pub fn kept_prefix(fabric: &Fabric, policy: &Policy, caution: Caution) -> Option
     counts.into_iter().max_by_key(|&(_, count)| count).map(|(prefix, _)| prefix)
 }
 
-/// Whether most running hosts show `key`, or hide theirs as they do from one who asks with another.
-pub fn runs_with_m_key(fabric: &Fabric, key: MKey) -> bool {
-    let infos = Vec::from_iter(running_hosts(fabric).filter_map(|port| fabric.port(port).info));
-    let keyed =
-        infos.iter().filter(|it| it.m_key() == key || it.m_key() == MKey::NONE && it.m_key_protection() > 0);
-    2 * keyed.count() > infos.len()
+/// Whether most running hosts show the keys of `rule`, or hide theirs as they do from one who asks with another.
+pub fn runs_with_m_keys(fabric: &Fabric, rule: &KeyRule) -> bool {
+    let ports = running_hosts(fabric).map(|port| fabric.port(port));
+    let ports = Vec::from_iter(ports.filter_map(|port| Some((port.guid, port.info?))));
+    let keyed = ports.iter().filter(|(guid, info)| {
+        info.m_key() == rule.key(*guid) || info.m_key() == MKey::NONE && info.m_key_protection() > 0
+    });
+    2 * keyed.count() > ports.len()
 }
 
 pub fn describe(fabric: &Fabric, key: PortKey, hold: &Hold) -> String {

@@ -1,10 +1,11 @@
 //! Puts the present ports' case to the LID allocator.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use weft_fabric::lids::{Allocation, Claim, allocate};
-use weft_fabric::{Fabric, LidMap, LidRange, Policy, PortId};
+use weft_fabric::{Fabric, LidMap, LidOwner, LidRange, Policy, PortId};
 use weft_mad::{Lid, Lmc, PortState, SwitchInfo};
 
 use crate::model::Model;
@@ -55,7 +56,33 @@ pub fn allocation_keeping(
     let capacities =
         fabric.switches().filter_map(|(_, node)| node.switch_info()?.linear_fdb_cap().checked_sub(1));
     let last = capacities.map(Lid).fold(Lid::LAST_UNICAST, Lid::min);
-    allocate(&claims, lids, &pinned, last)
+    allocate(&claims, &virtual_claims(fabric, lids, adopt), lids, &pinned, last)
+}
+
+/// Where a virtual port's index is not known, it goes by this plus its LID.
+const UNNUMBERED: u16 = 0x4000;
+
+/// The LIDs that virtual ports say they hold. Where their answers cannot be believed, a takeover keeps every LID that
+/// the switch sends to their port, and that is nobody else's.
+fn virtual_claims(fabric: &Fabric, lids: &LidMap, adopt: bool) -> Vec<(LidOwner, Lid)> {
+    let stored = LazyCell::new(|| FxHashSet::from_iter(lids.values().flat_map(|range| range.lids())));
+    let mut claims = Vec::new();
+    for (_, port) in fabric.addressed_ports().filter(|(_, port)| port.virtualization().is_some()) {
+        let Some(guid) = port.guid else { continue };
+        let claim = |virtual_port, lid| (LidOwner { port: guid, virtual_port }, lid);
+        if let Some(answers) = port.virtual_ports() {
+            let holders = answers.filter(|(_, answer)| answer.has_own_lid() && answer.lid().is_unicast());
+            claims.extend(holders.map(|(index, answer)| claim(index, answer.lid())));
+        } else if adopt
+            && let Some(peer) = port.peer
+            && let Some(switch) = &fabric.node(peer.node).switch
+        {
+            let top = switch.info.map_or(Lid::NONE, |info| info.linear_fdb_top().min(Lid::LAST_UNICAST));
+            let sent_here = (1..=top.0).map(Lid).filter(|&lid| switch.linear.port(lid) == Some(peer.number));
+            claims.extend(sent_here.filter(|lid| !stored.contains(lid)).map(|lid| claim(UNNUMBERED + lid.0, lid)));
+        }
+    }
+    claims
 }
 
 /// The map after `allocation`.

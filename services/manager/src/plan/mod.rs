@@ -5,6 +5,7 @@
 
 pub mod admit;
 mod ailments;
+mod aliases;
 pub mod health;
 pub mod holds;
 mod lanes;
@@ -18,6 +19,7 @@ mod revocations;
 pub mod routes;
 mod states;
 mod switches;
+mod tenants;
 pub mod trees;
 mod uplinks;
 pub mod verdict;
@@ -54,6 +56,7 @@ pub const WHOLE_PASS: &[Step] = &[
     Run(&switches::SETTINGS),
     Run(&states::ARM),
     Run(&states::ACTIVATE),
+    Run(&aliases::BLOCKS),
     // Routes have left the links that go down.
     Run(&states::SWITCH_ON_AND_OFF),
 ];
@@ -62,8 +65,8 @@ pub const WHOLE_PASS: &[Step] = &[
 pub const POINTING_PASS: &[Step] =
     &[Run(&switches::CLEAR_CHANGES), GiveLids, Run(&partitions::PKEYS), Run(&ports::SETTINGS)];
 
-/// For joins and leaves, when nothing else has changed.
-pub const MULTICAST_PASS: &[Step] = &[Run(&trees::BLOCKS), Run(&switches::SETTINGS)];
+/// For what hosts have registered, when nothing else has changed.
+pub const REGISTRY_PASS: &[Step] = &[Run(&trees::BLOCKS), Run(&switches::SETTINGS), Run(&aliases::NEW_BLOCKS)];
 
 pub enum Step {
     /// Allocates LIDs, and stores them before any port gets one.

@@ -110,8 +110,8 @@ impl Wishes<'_> {
         wanted.set_gid_prefix(self.policy.subnet_prefix);
         wanted.set_master_sm_lid(manager);
         wanted.set_subnet_timeout(link.subnet_timeout);
-        wanted.set_m_key(keys.m_key);
-        wanted.set_m_key_protection(keys.m_key_protection);
+        wanted.set_m_key(keys.rule().key(Some(guid)));
+        wanted.set_m_key_protection(keys.protection());
         if keys.m_key != MKey::NONE {
             wanted.set_m_key_lease_period(keys.m_key_lease_seconds);
         }

@@ -183,7 +183,9 @@ fn covers(fabric: &Fabric, members: &[Selector], port: PortId) -> bool {
         Selector::Switches => node.is_switch(),
         Selector::Routers => node.info.node_type() == NodeType::ROUTER,
         Selector::Manager => fabric.local == Some(port),
-        // A node's GUID is no member, and its port is named as lacking the key.
-        Selector::Port(member) => member == guid || member.0 == node.guid().0,
+        // The GUID of a node or of a virtual function is no member, and its port is named as lacking the key.
+        Selector::Port(member) => {
+            member == guid || member.0 == node.guid().0 || fabric.port(port).function_guids().any(|it| it == member)
+        }
     })
 }

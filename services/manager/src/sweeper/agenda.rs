@@ -135,10 +135,12 @@ impl Agenda {
             failing,
             ailments,
             groups,
+            aliases,
             causes,
         } = take(&mut self.triggers);
         self.causes.extend(causes);
         model.trees.stale.extend(groups);
+        model.has_new_aliases |= aliases;
         if managers {
             model.revisions.raise(Topic::Managers);
         }

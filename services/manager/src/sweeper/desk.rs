@@ -26,6 +26,8 @@ pub struct Desk {
     waiters: Vec<Waiter>,
     /// How many batches have changed something in this term.
     changes: u64,
+    /// The spans of the calls that no sweep has followed yet.
+    pub causes: Vec<tracing::Span>,
 }
 
 /// A command that has been admitted.
@@ -39,7 +41,7 @@ impl Desk {
     pub fn new(hub: Arc<Hub>, previews: Previews, model: &mut Model) -> Self {
         // What the ports lack at the start of a term may be the last master's change.
         model.pending.note_change(Cause { number: 0, is_subnet_wide: true });
-        Self { hub, previews, tickets: Vec::new(), waiters: Vec::new(), changes: 0 }
+        Self { hub, previews, tickets: Vec::new(), waiters: Vec::new(), changes: 0, causes: Vec::new() }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -49,7 +51,8 @@ impl Desk {
     /// Each change is admitted on top of those before it, and all are stored as one.
     pub fn take(&mut self, office: &mut Office, batch: Vec<Command>) {
         let mut policy = office.records.policy().clone();
-        for Command { change, operation, reply } in batch {
+        for Command { span, change, operation, reply } in batch {
+            self.causes.extend((!change.dry_run && !span.is_disabled()).then_some(span));
             match operation {
                 Operation::Sweep { full } => self.ask_for_sweep(office, &change, full, reply),
                 Operation::Accept => self.accept_problems(office, &change, reply),

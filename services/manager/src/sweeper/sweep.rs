@@ -10,7 +10,7 @@ use super::waiters::Tally;
 use super::{Sweeper, TermState};
 use crate::election::Verdict;
 use crate::model::{Recent, tables};
-use crate::plan::{Findings, MULTICAST_PASS, POINTING_PASS, Step, WHOLE_PASS, holds, trees};
+use crate::plan::{Findings, REGISTRY_PASS, POINTING_PASS, Step, WHOLE_PASS, holds, trees};
 use crate::values::report::{Problem, ProblemKind};
 use crate::wire::{self, Halt};
 
@@ -22,6 +22,9 @@ impl Sweeper {
     #[tracing::instrument(skip_all)]
     pub(super) async fn sweep(&mut self, is_awaited: impl Fn() -> bool) {
         let (tally, shown) = (Tally::start(&self.wire), self.model.revisions.shown);
+        if !self.records.is_storing() {
+            self.desk.causes.drain(..).for_each(|cause| _ = tracing::Span::current().follows_from(&cause));
+        }
         self.model.recent = Recent::default();
         self.agenda.collect(&self.hub.inbox);
         self.agenda.serve_timers(&mut self.model, self.state, Instant::now());
@@ -50,7 +53,7 @@ impl Sweeper {
 
         let causes = self.agenda.take_causes();
         // Joins come by the thousand, and would push everything else out of the event log.
-        let is_routine = causes.iter().all(|&cause| cause == "multicast change");
+        let is_routine = causes.iter().all(|cause| ["multicast change", "alias GUIDs"].contains(cause));
         let is_news = self.model.revisions.shown != shown && !is_routine;
         let sweep = is_news.then(|| tally.end(&self.wire, &Vec::from_iter(causes).join(", ")));
         let is_settled = self.may_write()
@@ -113,8 +116,8 @@ impl Sweeper {
         }
         if self.agenda.is_pass_due(&self.model) {
             self.write_everything().await?;
-        } else if trees::has_work(&self.model) {
-            self.pass(MULTICAST_PASS).await?;
+        } else if trees::has_work(&self.model) || self.model.has_new_aliases {
+            self.pass(REGISTRY_PASS).await?;
         }
         self.desk.judge(&self.model, self.records.policy(), self.publisher.findings());
         Ok(())
@@ -147,6 +150,7 @@ impl Sweeper {
         let blocks = tables::wanted(&self.model, self.records.policy());
         self.model.pending.begin_pass();
         self.wire.read(&mut self.model, blocks).await?;
+        self.wire.read_virtual_ports(&mut self.model).await;
         wire::note_questions(&mut self.model);
         self.model.audited.clear();
         Ok(())

@@ -84,11 +84,8 @@ impl Takeover {
         }
     }
 
-    /// This worker's own M_Key is tried too: after a restore, the ports may hold a newer one than the store.
-    pub fn give_keys(&self, transactor: &Transactor, policy: &Policy) {
-        let Keys { m_key, former_m_keys, .. } = &policy.keys;
-        let own = Some(self.own.keys.m_key).filter(|key| *key != MKey::NONE && !former_m_keys.contains(key));
-        transactor.set_m_keys(*m_key, &Vec::from_iter(former_m_keys.iter().copied().chain(own)));
+    pub fn give_keys(&self, transactor: &Transactor, Policy { keys, .. }: &Policy) {
+        transactor.set_m_keys(keys.rule(), &keys.other_rules(Some(&self.own.keys)));
     }
 
     /// Until a whole pass has stored them, a running port's own LID counts for more than the map.
@@ -172,12 +169,12 @@ impl Takeover {
             .filter(|_| policy.subnet_prefix == self.stored.subnet_prefix);
         let has_own_key = caution == Caution::Restore
             && ![MKey::NONE, policy.keys.m_key].contains(&own.m_key)
-            && holds::runs_with_m_key(fabric, own.m_key);
+            && holds::runs_with_m_keys(fabric, &own.rule());
         let keep = move |policy: &mut Policy| {
             policy.subnet_prefix = prefix.unwrap_or(policy.subnet_prefix);
             if has_own_key {
-                let Keys { m_key, m_key_protection, m_key_lease_seconds, .. } = own;
-                policy.keys = Keys { m_key, m_key_protection, m_key_lease_seconds, ..policy.keys.clone() };
+                let Keys { m_key, m_key_per_port, m_key_protection, m_key_lease_seconds, .. } = own;
+                policy.keys = Keys { m_key, m_key_per_port, m_key_protection, m_key_lease_seconds, ..policy.keys.clone() };
             }
         };
         let mut wanted = policy.clone();
@@ -197,7 +194,7 @@ impl Takeover {
         let (reply, answer) = oneshot::channel();
         let change =
             ChangeOptions { caller: "this worker's start".into(), summary, ..ChangeOptions::default() };
-        self.errand = Some(Errand { command: Some(Command { change, operation, reply }), answer, wanted });
+        self.errand = Some(Errand { command: Some(Command { span: tracing::Span::none(), change, operation, reply }), answer, wanted });
     }
 
     /// The change that is to be taken before any operator's.

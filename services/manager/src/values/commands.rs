@@ -124,6 +124,8 @@ pub(crate) enum Operation {
 }
 
 pub(crate) struct Command {
+    /// That of the call which asked for it.
+    pub span: tracing::Span,
     pub change: ChangeOptions,
     pub operation: Operation,
     pub reply: Reply,

@@ -85,6 +85,10 @@ pub enum ProblemKind {
     Worker,
     /// Switches that say that they route adaptively, which Weft neither set up nor can verify.
     AdaptiveRouting,
+    /// A way for outsiders to reach tenants.
+    Isolation,
+    /// Virtual ports are in use, which Weft preserves and does not manage.
+    VirtualPorts,
 }
 
 impl ProblemKind {
@@ -94,7 +98,7 @@ impl ProblemKind {
         self.is_about_cabling()
             || matches!(
                 self,
-                Drained | StandbyGone | OtherManager | WeakKey | UnreadCounters | AdaptiveRouting
+                Drained | StandbyGone | OtherManager | WeakKey | UnreadCounters | AdaptiveRouting | Isolation | VirtualPorts
             )
     }
 

@@ -69,7 +69,7 @@ impl Wire {
     }
 
     /// Each question is a port and a modifier.
-    async fn ask<A: Attribute>(
+    pub(super) async fn ask<A: Attribute>(
         &self,
         model: &Model,
         questions: Vec<(PortId, u32)>,

@@ -3,6 +3,7 @@
 mod discovery;
 mod execute;
 mod inquiry;
+mod virtual_ports;
 
 use std::sync::Arc;
 

@@ -42,6 +42,10 @@ impl OpenPort {
     pub async fn run(worker: &Arc<Worker>, port: Arc<dyn MadPort>) -> Option<PortError> {
         let Worker { config, hub, board, store, policies, leaks, stop, .. } = &**worker;
         let transactor = Transactor::new(port, config.limits);
+        if !config.foreign_keys.is_empty() {
+            transactor.set_foreign_m_keys(weft_mad::KeyRule::Listed(config.foreign_keys.clone()));
+            transactor.remember_neighbors(config.foreign_neighbors.clone());
+        }
         let _hold = Hold(worker, transactor.clone());
         worker.traffic.lock().0 = Some(transactor.clone());
         let link = tokio::select! {
@@ -71,7 +75,7 @@ impl OpenPort {
     fn new(worker: &Arc<Worker>, link: Arc<Link>) -> Self {
         let Worker { config, hub, board, store, masters, .. } = &**worker;
         Self {
-            belonging: Belonging::new(link.clone(), board.clone(), config.accept_other_fabric),
+            belonging: Belonging::new(link.clone(), worker.hub.clone(), board.clone(), config.accept_other_fabric),
             sentry: Sentry::new(link.clone(), hub.clone(), masters.clone()),
             campaign: Campaign::new(config.clone(), link.clone(), store.clone(), board.clone()),
             gate: GateKeeper::new(link.clone(), store.clone(), masters.clone()),

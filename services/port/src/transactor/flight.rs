@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
-use weft_mad::NodeGuid;
+use weft_mad::{MKey, NodeGuid};
 
 use super::schedule::{BatchId, Job};
 use super::shown_keys::ShownKey;
@@ -18,9 +18,10 @@ pub(super) struct Flight {
     pub batch: BatchId,
     pub job: Job,
     pub key: usize,
-    /// Tried first, and then in every other attempt.
+    /// It has one of these at most, which takes every other attempt.
     pub shown: Option<ShownKey>,
-    pub tries_shown: bool,
+    pub marker: Option<MKey>,
+    pub tries_other_key: bool,
     pub timed_out: bool,
     pub attempts_left: usize,
     pub ticks_left: u32,
@@ -50,6 +51,10 @@ pub(super) enum Remedy {
 }
 
 impl Flight {
+    pub fn other_key(&self) -> Option<MKey> {
+        self.shown.map(|shown| shown.key).or(self.marker)
+    }
+
     /// The next remedy, and when it is due.
     pub fn remedy(&self, patience: Duration) -> Option<(Remedy, Instant)> {
         let (remedy, round) = if !self.is_overdue {

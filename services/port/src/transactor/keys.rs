@@ -1,32 +1,39 @@
 //! Which M_Key to try. A port that wants another one says nothing, so each wrong guess costs a timeout.
 
 use rustc_hash::FxHashMap;
-use weft_mad::{AttributeId, MKey, Method, NodeGuid, PortInfo};
+use weft_mad::{AttributeId, KeyRule, MKey, Method, NodeGuid, PortGuid, PortInfo};
 
 use super::Request;
 
 /// A key is named by its index: 0 for the current one, then the former ones. Indices wrap around.
 #[derive(Default)]
 pub(super) struct Keys {
-    current: MKey,
-    former: Vec<MKey>,
+    current: KeyRule,
+    /// `foreign` is the last of them.
+    former: Vec<KeyRule>,
+    foreign: Option<KeyRule>,
     known: FxHashMap<NodeGuid, usize>,
     /// For the other nodes, which mostly share one key: the last that worked where the one before it did not.
     guess: usize,
 }
 
 impl Keys {
-    pub fn replace(&mut self, current: MKey, former: &[MKey]) {
-        let former: Vec<_> = former.iter().copied().filter(|&key| key != current).collect();
+    pub fn replace(&mut self, current: KeyRule, former: &[KeyRule]) {
+        let former: Vec<_> = former.iter().filter(|&rule| *rule != current).chain(&self.foreign).cloned().collect();
         if current != self.current || former != self.former {
-            let outgoing = former.iter().position(|&key| key == self.current && key != MKey::NONE);
-            *self = Self {
-                current,
-                former,
-                known: FxHashMap::default(),
-                guess: outgoing.map_or(0, |index| index + 1),
-            };
+            let outgoing = former.iter().position(|rule| *rule == self.current && *rule != KeyRule::default());
+            self.guess = outgoing.map_or(self.foreign.as_ref().map_or(0, |_| former.len()), |index| index + 1);
+            (self.current, self.former, self.known) = (current, former, FxHashMap::default());
         }
+    }
+
+    pub fn set_foreign(&mut self, foreign: KeyRule) {
+        self.former.push(foreign.clone());
+        (self.foreign, self.guess) = (Some(foreign), self.former.len());
+    }
+
+    pub fn differ_by_port(&self) -> bool {
+        self.current.differs_by_port() || self.former.iter().any(KeyRule::differs_by_port)
     }
 
     /// Each key gets two tries, so that one lost packet does not rule it out.
@@ -35,8 +42,8 @@ impl Keys {
         usual.max((self.former.len() + 1) * usual.min(2))
     }
 
-    pub fn current(&self) -> MKey {
-        self.current
+    pub fn current(&self) -> &KeyRule {
+        &self.current
     }
 
     pub fn first(&self, node: Option<NodeGuid>) -> usize {
@@ -48,8 +55,8 @@ impl Keys {
         self.former.is_empty() || node.is_some_and(|node| self.known.contains_key(&node))
     }
 
-    pub fn get(&self, index: usize) -> MKey {
-        self.wrapped(index).checked_sub(1).map_or(self.current, |former| self.former[former])
+    pub fn get(&self, index: usize, port: Option<PortGuid>) -> MKey {
+        self.wrapped(index).checked_sub(1).map_or(&self.current, |former| &self.former[former]).key(port)
     }
 
     /// Notes that `request` succeeded with the key at `index`. Most ports answer a Get whatever its key, so one that
@@ -77,8 +84,10 @@ impl Keys {
     fn is_rekeyed_by(&self, request: &Request) -> bool {
         request.method == Method::SET
             && request.attribute == AttributeId::PORT_INFO
-            && self.current != MKey::NONE
-            && request.data.as_ref().is_some_and(|data| data.read::<PortInfo>().m_key() == self.current)
+            && request.data.as_ref().is_some_and(|data| {
+                let written = data.read::<PortInfo>().m_key();
+                written != MKey::NONE && written == self.current.key(request.owner)
+            })
     }
 
     fn wrapped(&self, index: usize) -> usize {

@@ -4,6 +4,7 @@ mod batch;
 mod flight;
 mod inboxes;
 mod keys;
+mod neighbors;
 mod pace;
 mod request;
 mod schedule;
@@ -17,7 +18,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, SetOnce, broadcast, oneshot};
-use weft_mad::{MKey, SmpData};
+use weft_mad::{Exit, KeyRule, MKey, PortGuid, SmpData};
 
 pub use self::batch::Batch;
 pub use self::request::Request;
@@ -93,9 +94,9 @@ impl Transactor {
         let limits = Limits { timeout: limits.timeout.max(Duration::from_millis(1)), ..limits };
         let alarm = Arc::new(Notify::new());
         let shared = Arc::new(Shared {
+            window: Mutex::new(Window::new(limits, port.identity().guid, alarm.clone())),
             port,
             limits,
-            window: Mutex::new(Window::new(limits, alarm.clone())),
             batches: AtomicU64::new(0),
             reports: Mutex::default(),
             report_window: Semaphore::new(REPORTS_IN_FLIGHT),
@@ -187,8 +188,32 @@ impl Transactor {
 
     /// A silent node is tried with each former key too, and the one that works is remembered. A port that shows
     /// some other key in its PortInfo, as it does at protection level 0, gets its Sets with that one.
-    pub fn set_m_keys(&self, current: MKey, former: &[MKey]) {
+    pub fn set_m_keys(&self, current: KeyRule, former: &[KeyRule]) {
         self.0.window.lock().keys.replace(current, former);
+    }
+
+    /// Adds the keys that another subnet manager has left in the ports. Call it once, before `set_m_keys`.
+    pub fn set_foreign_m_keys(&self, keys: KeyRule) {
+        self.0.window.lock().keys.set_foreign(keys);
+    }
+
+    /// The key that `port` is meant to hold.
+    pub fn m_key_of(&self, port: Option<PortGuid>) -> MKey {
+        self.0.window.lock().keys.current().key(port)
+    }
+
+    /// Whether a port's key can be found only from its GUID, so that it helps to know the cabling.
+    pub fn keys_differ_by_port(&self) -> bool {
+        self.0.window.lock().keys.differ_by_port()
+    }
+
+    pub fn remember_neighbors(&self, neighbors: impl IntoIterator<Item = (Exit, PortGuid)>) {
+        self.0.window.lock().neighbors.remember(neighbors);
+    }
+
+    /// Takes trap 256, in which `port` says that it has refused `key`.
+    pub fn note_refused_key(&self, key: MKey, port: PortGuid) {
+        self.0.window.lock().neighbors.note_refusal(key, port);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use weft_mad::{
-    Attribute, AttributeId, DirectedRoute, Lid, MKey, Method, NodeGuid, NodeInfo, PhysicalState, PortInfo,
+    Attribute, AttributeId, DirectedRoute, Exit, Lid, MKey, Method, NodeGuid, NodeInfo, PhysicalState, PortGuid, PortInfo,
     PortState, Smp, SmpData,
 };
 
@@ -16,10 +16,18 @@ pub(super) enum Target {
     Lid(Lid),
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Probe {
+    pub exit: Exit,
+    pub is_new: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Request {
     pub(super) target: Target,
     pub(super) node: Option<NodeGuid>,
+    pub(super) owner: Option<PortGuid>,
+    pub(super) probe: Option<Probe>,
     pub(super) method: Method,
     pub(super) attribute: AttributeId,
     pub(super) modifier: u32,
@@ -34,6 +42,8 @@ impl Request {
         Self {
             target: Target::Route(route),
             node,
+            owner: None,
+            probe: None,
             method: Method::GET,
             attribute: A::ID,
             modifier,
@@ -51,6 +61,22 @@ impl Request {
     #[must_use]
     pub fn with_payload<A: Attribute>(self, value: &A) -> Self {
         Self { data: Some(Box::new(SmpData::of(value))), ..self }
+    }
+
+    /// Names the end port that will check the M_Key. The worker's own port needs no naming.
+    #[must_use]
+    pub fn for_port(self, owner: Option<PortGuid>) -> Self {
+        Self { owner, ..self }
+    }
+
+    /// For a Get of NodeInfo that is to find out who is behind `exit`. `is_new`: the link is not in use yet.
+    #[must_use]
+    pub fn beyond(self, exit: Exit, is_new: bool) -> Self {
+        Self { probe: Some(Probe { exit, is_new }), ..self }
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        matches!(&self.target, Target::Route(route) if route.hops().is_empty())
     }
 
     /// Goes by the forwarding tables to `lid`, not by its route.
@@ -97,7 +123,8 @@ impl Request {
 
     /// A Get that goes the same way, and that every node answers.
     pub(super) fn chaser(&self) -> Self {
-        Self { target: self.target.clone(), ..Self::get::<NodeInfo>(DirectedRoute::LOCAL, self.node, 0) }
+        let get = Self::get::<NodeInfo>(DirectedRoute::LOCAL, self.node, 0).for_port(self.owner);
+        Self { target: self.target.clone(), ..get }
     }
 
     pub(super) fn packet(&self, sequence: u32, key: MKey) -> Packet {

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 use tokio::time::Instant;
-use weft_mad::{Layout, Smp, SmpData, Status};
+use weft_mad::{AttributeId, Layout, NodeInfo, PortGuid, Smp, SmpData, Status};
 
 use super::flight::{Flight, Flights, Remedy};
 use super::inboxes::Inboxes;
 use super::keys::Keys;
+use super::neighbors::Neighbors;
 use super::pace::Pace;
 use super::schedule::{BatchId, Job, Recipient, Schedule};
 use super::shown_keys::ShownKeys;
@@ -27,6 +28,8 @@ pub(super) struct Window {
     pub inboxes: Inboxes,
     pub keys: Keys,
     shown_keys: ShownKeys,
+    pub neighbors: Neighbors,
+    own_port: PortGuid,
     pub sequence: Sequence,
     pub sent: u64,
     /// Rung when `watch` has to be called again, after it has returned `None`.
@@ -35,7 +38,7 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub fn new(limits: Limits, alarm: Arc<Notify>) -> Self {
+    pub fn new(limits: Limits, own_port: PortGuid, alarm: Arc<Notify>) -> Self {
         Self {
             limits,
             pace: Pace::new(limits, Instant::now()),
@@ -44,6 +47,8 @@ impl Window {
             inboxes: Inboxes::default(),
             keys: Keys::default(),
             shown_keys: ShownKeys::default(),
+            neighbors: Neighbors::default(),
+            own_port,
             sequence: Sequence::default(),
             sent: 0,
             alarm,
@@ -80,17 +85,25 @@ impl Window {
         self.inboxes.wake(!self.has_room() && self.flights.expected() > 0);
     }
 
-    fn prepare(&self, batch: BatchId, job: Job) -> Flight {
+    fn prepare(&mut self, batch: BatchId, mut job: Job) -> Flight {
+        job.request.owner = job.request.owner.or(job.request.is_local().then_some(self.own_port));
         let request = &job.request;
         let shown = self.shown_keys.for_request(request);
+        let marker = request.probe.filter(|_| self.keys.differ_by_port()).map(|probe| {
+            let marker = self.keys.current().marker(probe.exit);
+            self.neighbors.mark(marker, probe.exit);
+            marker
+        });
+        let has_other_key = shown.is_some() || marker.is_some();
         let attempts = self.keys.attempts(request.retries.unwrap_or(self.limits.retries));
         Flight {
             batch,
             key: self.keys.first(request.node),
             shown,
-            tries_shown: shown.is_some(),
+            marker,
+            tries_other_key: shown.is_some() || marker.is_some() && self.neighbors.must_ask_first(request),
             timed_out: false,
-            attempts_left: if shown.is_some() { 2 * attempts } else { attempts },
+            attempts_left: if has_other_key { 2 * attempts } else { attempts },
             ticks_left: 0,
             node_answered: false,
             sent_at: Instant::now(),
@@ -101,7 +114,7 @@ impl Window {
             // Silence may mean a wrong key, and each SMP with one counts against us at the port.
             may_hurry: self.limits.retries > 0
                 && request.may_hurry()
-                && shown.is_none()
+                && !has_other_key
                 && self.keys.is_sure(request.node),
             chases: 0,
             early_repeats: 0,
@@ -114,8 +127,8 @@ impl Window {
         let timeout = request.timeout().unwrap_or(self.limits.timeout);
         flight.attempts_left -= 1;
         flight.ticks_left = ticks_for(timeout);
-        let key =
-            flight.shown.filter(|_| flight.tries_shown).map_or(self.keys.get(flight.key), |shown| shown.key);
+        let key = flight.other_key().filter(|_| flight.tries_other_key);
+        let key = key.unwrap_or_else(|| self.keys.get(flight.key, self.neighbors.owner(request)));
         match port.send(request.packet(sequence, key), timeout) {
             Ok(()) => {
                 self.sent += 1;
@@ -169,14 +182,17 @@ impl Window {
 
     fn learn_keys(&mut self, flight: &Flight, answer: SmpData) {
         let request = &flight.job.request;
-        match flight.shown {
-            Some(_) if flight.tries_shown => self.keys.learn_if_rekeyed(request),
-            shown => {
-                self.shown_keys.forget(shown);
-                self.keys.learn(request, flight.key, flight.timed_out);
-            }
+        if flight.tries_other_key {
+            self.keys.learn_if_rekeyed(request);
+        } else {
+            self.shown_keys.forget(flight.shown);
+            self.keys.learn(request, flight.key, flight.timed_out);
         }
-        self.shown_keys.note(request, answer, self.keys.current());
+        if let Some((marker, probe)) = flight.marker.zip(request.probe) {
+            self.neighbors.note_answer(marker, probe.exit, answer.read::<NodeInfo>().port_guid());
+        } else if request.attribute == AttributeId::PORT_INFO {
+            self.shown_keys.note(request, answer, self.keys.current().key(request.owner));
+        }
     }
 
     /// Sees to the answers that are late, and says when to call again.
@@ -252,8 +268,8 @@ impl Window {
     ) {
         if failure == Failure::Silent && self.inboxes.open.contains_key(&flight.batch) {
             if flight.attempts_left > 0 {
-                flight.key += usize::from(!flight.tries_shown);
-                flight.tries_shown = flight.shown.is_some() && !flight.tries_shown;
+                flight.key += usize::from(!flight.tries_other_key);
+                flight.tries_other_key = flight.other_key().is_some() && !flight.tries_other_key;
                 flight.timed_out = true;
                 return self.launch(port, sequence, flight);
             }

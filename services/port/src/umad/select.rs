@@ -18,6 +18,8 @@ pub(super) struct Candidate {
     pub infiniband: bool,
     pub link_up: bool,
     pub sm_disabled: bool,
+    /// A container sees all of its machine's adapters in sysfs, and the device files only of those that it was given.
+    pub has_device_file: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -46,7 +48,7 @@ impl Selector {
         let best = ports
             .iter()
             .filter(|port| self.matches(&port.identity))
-            .min_by_key(|port| (!port.infiniband, port.sm_disabled && twin(port).is_none(), !port.link_up))
+            .min_by_key(|port| (!port.has_device_file, !port.infiniband, port.sm_disabled && twin(port).is_none(), !port.link_up))
             .ok_or_else(|| no_match(ports))?;
         let port = best.identity.to_string();
         if !best.infiniband {
@@ -87,7 +89,13 @@ mod tests {
     fn port(device: &str, number: u8, guid: u64) -> Candidate {
         let identity =
             PortIdentity { device: device.to_owned(), number: PortNumber(number), guid: PortGuid(guid) };
-        Candidate { identity, infiniband: true, link_up: true, sm_disabled: false }
+        Candidate { identity, infiniband: true, link_up: true, sm_disabled: false, has_device_file: true }
+    }
+
+    #[test]
+    fn in_a_container_the_adapter_that_it_was_given_comes_first() {
+        let ports = [Candidate { has_device_file: false, ..port("mlx5_0", 1, 1) }, Candidate { link_up: false, ..port("mlx5_1", 1, 2) }];
+        assert_eq!(Selector::default().choose(&ports).unwrap().management.device, "mlx5_1");
     }
 
     fn machine() -> Vec<Candidate> {

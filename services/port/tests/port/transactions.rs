@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use tokio::time::{Instant, sleep};
+use weft_mad::KeyRule::Shared;
 use weft_mad::{
     Address, AttributeId, Class, Header, Lid, MKey, Method, NodeGuid, NodeInfo, PortInfo, Smp, Status,
 };
@@ -103,7 +104,7 @@ async fn a_former_m_key_is_found_remembered_and_dropped_once_the_port_has_the_ne
     });
     let worker = worker(&wire.agent(), 4);
     lead(&worker, 1).await.unwrap();
-    worker.set_m_keys(current, &former);
+    worker.set_m_keys(Shared(current), &former.map(Shared));
     let rekey = Request::set(route(1), Some(NodeGuid(1)), 0, &PortInfo::default().with_m_key(current));
     for request in [read(1), read(1), rekey, read(1)] {
         worker.request(request).await.unwrap();
@@ -119,8 +120,8 @@ async fn a_fabric_that_still_has_a_former_key_costs_one_timeout_and_not_one_for_
         let wire = Wire::new(|smp, _| if smp.m_key() == MKey(1) { ANSWER } else { Fate::Lose });
         let worker = worker(&wire.agent(), 4);
         lead(&worker, 1).await.unwrap();
-        worker.set_m_keys(earlier, &[]);
-        worker.set_m_keys(MKey(2), &[MKey(1)]);
+        worker.set_m_keys(Shared(earlier), &[]);
+        worker.set_m_keys(Shared(MKey(2)), &[Shared(MKey(1))]);
         for node in 0..100 {
             worker.request(write(node)).await.unwrap();
         }

@@ -145,6 +145,7 @@ fn class_port_info(has_qos: bool) -> ClassPortInfo {
         )
         .with_capabilities2(
             SaCapabilities2::MULTICAST_FDB_TOP
+                | SaCapabilities2::ALIAS_GUIDS
                 | SaCapabilities2::FULL_PORT_INFO_RECORD
                 | SaCapabilities2::EXTENDED_SPEEDS
                 | SaCapabilities2::MULTICAST_SERVICE_RECORDS

@@ -57,7 +57,7 @@ impl<'a> Question<'a> {
     /// One end is nearly always the requester, which is at hand.
     fn by_gid(&self, gid: Gid) -> Option<&'a EndPort> {
         let is_own = gid.guid() == self.requester.port.guid && self.directory.is_local(gid);
-        if is_own { Some(self.requester.port) } else { self.directory.by_gid(gid) }
+        if is_own { Some(self.requester.port) } else { self.directory.by_any_gid(self.sources.registry, gid) }
     }
 
     /// The ports that one end of a path can be.
@@ -66,7 +66,9 @@ impl<'a> Question<'a> {
         let port = match (gid.map(|gid| self.by_gid(gid)), lid.map(|lid| self.directory.by_lid(lid))) {
             (None, None) => return Ok(self.directory.ports()),
             (Some(Some(one)), Some(Some(other))) if one.id != other.id => {
-                return Err(Status::INVALID_REQUEST);
+                // Another answer than for ports that do not exist would tell that these do.
+                let are_seen = self.requester.port.sees(one) && self.requester.port.sees(other);
+                return if are_seen { Err(Status::INVALID_REQUEST) } else { Ok(&[]) };
             }
             (Some(port), Some(other)) => port.and(other),
             (Some(port), None) | (None, Some(port)) => port,
@@ -113,7 +115,7 @@ impl<'a> Question<'a> {
             .filter(|_| !counts.contains(&0))
             .ok_or(Status::INVALID_REQUEST)?;
         let ports = gids.iter().map(|gid| {
-            let port = self.directory.by_gid(Gid(u128::from_be_bytes(*gid)));
+            let port = self.by_gid(Gid(u128::from_be_bytes(*gid)));
             port.filter(|port| self.requester.port.sees(port)).ok_or(Status::INVALID_GID)
         });
         let ports = ports.collect::<Result<Vec<_>, _>>()?;
@@ -248,11 +250,14 @@ impl<'a> Finder<'a> {
         let life = terms.level().and_then(|level| level.packet_life);
         let life = life.unwrap_or(self.directory.policy().link.subnet_timeout);
         let life = if source.id == destination.id { 0 } else { life };
+        let sgid = query.given(&PathRecord::SGID, PathRecord::sgid).unwrap_or(self.directory.gid(source.guid));
+        let guid = query.given(&PathRecord::DGID, |path| path.dgid().guid()).unwrap_or(destination.guid);
+        // Only a global route header says which function of a port is meant, and a hop limit makes hosts add one.
+        let has_alias = sgid.guid() != source.guid || guid != destination.guid;
         let path = exact_path()
-            .with_sgid(
-                query.given(&PathRecord::SGID, PathRecord::sgid).unwrap_or(self.directory.gid(source.guid)),
-            )
-            .with_dgid(self.directory.gid(destination.guid))
+            .with_sgid(sgid)
+            .with_dgid(self.directory.gid(guid))
+            .with_hop_limit(has_alias.into())
             .with_pkey(pkey)
             .with_service_level(level.unwrap_or_else(|| self.directory.service_level(pkey)))
             .with_packet_life(self.wishes.packet_life.within(life)?);

@@ -5,7 +5,7 @@ use weft_mad::sa::{InformInfoRecord, JoinState, MemberRecord, ServiceKey, Servic
 
 use super::{Outcome, Question};
 use crate::wish::Wishes;
-use crate::{Group, Member};
+use crate::{Group, Member, Service};
 
 impl Question<'_> {
     pub(super) fn members(&self) -> Outcome {
@@ -14,7 +14,10 @@ impl Question<'_> {
         let (registry, requester) = (self.sources.registry, self.requester);
         let mgid = query.given(&MemberRecord::MGID, MemberRecord::mgid);
         let groups = (registry.groups_between(mgid.unwrap_or(Gid(0)), mgid.unwrap_or(Gid(u128::MAX))))
-            .filter(|group| requester.port.keys.holds(group.pkey))
+            .filter(|group| match mgid.is_some() || requester.is_trusted {
+                true => requester.port.keys.holds(group.pkey),
+                false => self.directory.shows_group(requester.port, group),
+            })
             .filter(|group| group.difference(&query).or(group.objection(&wishes)).is_none());
         let matches = query.only(&[MemberRecord::MLID, MemberRecord::SCOPE]).filter();
         let groups = groups.filter(|group| matches(&group.record()));
@@ -29,9 +32,9 @@ impl Question<'_> {
             Some(gid) => {
                 let port = self
                     .directory
-                    .by_gid(gid)
+                    .by_any_gid(registry, gid)
                     .filter(|port| requester.is_trusted || requester.port.sees(port));
-                self.found(groups.filter_map(|group| shown(group, registry.member(group.mgid, port?.guid)?)))
+                self.found(groups.filter_map(|group| shown(group, registry.member(group.mgid, port.map(|_| gid.guid())?)?)))
             }
             None if requester.is_trusted => {
                 self.found(groups.flat_map(|group| {
@@ -44,8 +47,15 @@ impl Question<'_> {
 
     pub(super) fn services(&self) -> Outcome {
         let query = self.request.query::<ServiceRecord>()?.without(&[ServiceRecord::LEASE]);
-        let records = (self.sources.registry.services().map(|service| service.record))
-            .filter(|record| self.requester.port.keys.holds(record.pkey()))
+        let (registry, requester) = (self.sources.registry, self.requester);
+        let is_seen = |service: &&Service| {
+            let provider = self.directory.by_any_guid(registry, service.record.gid().guid());
+            let port = provider.or(self.directory.by_guid(service.owner));
+            // Only a full member can be sure to have seen a port that has left.
+            requester.is_trusted || port.map_or(requester.port.keys.is_full_in(service.record.pkey()), |port| requester.port.sees(port))
+        };
+        let records = (registry.services().filter(is_seen).map(|service| service.record))
+            .filter(|record| requester.port.keys.holds(record.pkey()))
             .filter(query.filter())
             .map(
                 |record| {

@@ -29,6 +29,10 @@ impl Keys {
         self.find(key).is_some()
     }
 
+    pub fn is_full_in(&self, key: PKey) -> bool {
+        self.find(key).is_some_and(PKey::is_full)
+    }
+
     /// Whether the two ports can talk in the partition that `key` names.
     #[inline]
     pub fn talk_in(&self, other: &Self, key: PKey) -> bool {

@@ -17,6 +17,7 @@ pub(crate) use self::forwarding::NoRoute;
 use self::forwarding::{Exit, Forwarding};
 pub(crate) use self::keys::Keys;
 use self::summaries::Summaries;
+use crate::{Group, Registry};
 
 /// A port that has a LID.
 #[derive(Debug)]
@@ -25,6 +26,8 @@ pub(crate) struct EndPort {
     pub guid: PortGuid,
     pub lids: LidRange,
     pub keys: Keys,
+    /// Whether its first key is not the default partition's.
+    pub is_tenant: bool,
     pub capacity: Capacity,
     capabilities: Capabilities2,
     entrance: Exit,
@@ -123,6 +126,21 @@ impl Directory {
         self.by_guid(gid.guid()).filter(|_| self.is_local(gid))
     }
 
+    /// `guid` may be an alias.
+    pub(crate) fn by_any_guid(&self, registry: &Registry, guid: PortGuid) -> Option<&EndPort> {
+        self.by_guid(guid).or_else(|| self.by_guid(registry.physical(guid)))
+    }
+
+    pub(crate) fn by_any_gid(&self, registry: &Registry, gid: Gid) -> Option<&EndPort> {
+        self.by_any_guid(registry, gid.guid()).filter(|_| self.is_local(gid))
+    }
+
+    /// Limited members hold the same key without seeing each other, and an MGID may hold its maker's address.
+    pub(crate) fn shows_group(&self, viewer: &EndPort, group: &Group) -> bool {
+        let maker = group.creator.and_then(|creator| self.by_guid(creator));
+        viewer.keys.holds(group.pkey) && maker.is_none_or(|maker| viewer.sees(maker))
+    }
+
     /// The end port that speaks for `id`: itself, or port 0 on a switch.
     pub(crate) fn owner(&self, id: PortId) -> Option<&EndPort> {
         self.by_guid(self.fabric().port(self.fabric().end_port_of(id)).guid?)
@@ -186,7 +204,9 @@ fn end_ports(fabric: &Fabric, forwarding: &Forwarding) -> Vec<EndPort> {
         let capacity = Capacity { dropped_levels: 0, ..Capacity::of_port(fabric, id) };
         let entrance = forwarding.entrance(fabric, id);
         let capabilities = port.info?.capabilities2();
-        Some(EndPort { id, guid: port.guid?, lids: port.lids()?, keys, capacity, capabilities, entrance })
+        let first = port.pkeys.as_deref().and_then(<[PKey]>::first);
+        let is_tenant = first.is_some_and(|key| !key.is_empty() && key.base() != PKey::DEFAULT);
+        Some(EndPort { id, guid: port.guid?, lids: port.lids()?, keys, is_tenant, capacity, capabilities, entrance })
     });
     let mut ports: Vec<EndPort> = ports.collect();
     ports.sort_by_key(|port| port.lids.base);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weft_mad::sa::{JoinState, MemberRecord, Query};
-use weft_mad::{Field, Gid, Lid, PKey, Status, TrapNumber};
+use weft_mad::{Field, Gid, Lid, PKey, PortGuid, Status, TrapNumber};
 
 use super::{Granted, Registrar};
 use crate::directory::{Directory, EndPort};
@@ -49,7 +49,7 @@ impl Registrar {
     /// Changes nothing in the registry, so that a refusal leaves no half-made group.
     fn plan_join(&mut self, asked: &Asked, requester: Requester<'_>) -> Result<(Group, Member), Reason> {
         let directory = Arc::clone(&self.directory);
-        let (port, wishes) = (joining_port(&directory, asked, requester)?, Wishes::try_from(asked)?);
+        let (port, wishes) = (self.joining_port(&directory, asked, requester)?, Wishes::try_from(asked)?);
         if !port.keys.is_known() {
             return Err(Reason::UnreadKeys);
         }
@@ -69,13 +69,13 @@ impl Registrar {
         if port.capacity.rate.megabits() < group.rate.megabits() {
             return Err(Reason::SlowLink { link: port.capacity.rate, group: group.rate });
         }
-        let held =
-            self.held(&group, port, requester)?.map_or(JoinState::default(), |member| member.join_state);
-        let proxy = Some(requester.port.guid).filter(|&guid| guid != port.guid);
-        let member =
-            Member { mgid: group.mgid, port: port.guid, join_state: held | asked.record.join_state(), proxy };
-        self.ledger.admit(&Record::Group(group), directory.mlid_count())?;
-        self.ledger.admit(&Record::Member(member), directory.mlid_count())?;
+        let guid = asked.record.port_gid().guid();
+        let held = self.held(&group, guid, requester)?.map_or(JoinState::default(), |member| member.join_state);
+        let proxy = Some(requester.port.guid).filter(|&own| own != guid);
+        let member = Member { mgid: group.mgid, port: guid, join_state: held | asked.record.join_state(), proxy };
+        for record in [Record::Group(group), Record::Member(member)] {
+            self.ledger.admit(&record, directory.mlid_count(), requester.port.is_tenant)?;
+        }
         Ok((group, member))
     }
 
@@ -176,10 +176,10 @@ impl Registrar {
 
     pub(super) fn leave(&mut self, request: &Request, requester: Requester<'_>) -> Result<Granted, Status> {
         let (asked, directory) = (request.query::<MemberRecord>()?, Arc::clone(&self.directory));
-        let port = joining_port(&directory, &asked, requester).map_err(|reason| reason.status())?;
+        self.joining_port(&directory, &asked, requester).map_err(|reason| reason.status())?;
         let group = *self.registry().group(asked.record.mgid()).ok_or(Status::INVALID_REQUEST)?;
         let left = asked.record.join_state();
-        let held = self.held(&group, port, requester).ok().flatten();
+        let held = self.held(&group, asked.record.port_gid().guid(), requester).ok().flatten();
         let held = held.filter(|member| member.join_state.contains(left)).ok_or(Status::INVALID_REQUEST)?;
         let member = Member { join_state: held.join_state.without(left), ..held };
         self.set_member(member);
@@ -193,17 +193,17 @@ impl Registrar {
     fn held(
         &self,
         group: &Group,
-        port: &EndPort,
+        port: PortGuid,
         requester: Requester<'_>,
     ) -> Result<Option<Member>, Reason> {
-        let held = self.registry().member(group.mgid, port.guid).copied();
+        let held = self.registry().member(group.mgid, port).copied();
         let may_change = |member: Member| {
-            port.id == requester.port.id || member.proxy.is_some() && requester.port.keys.holds(group.pkey)
+            self.registry().physical(port) == requester.port.guid || member.proxy.is_some() && requester.port.keys.holds(group.pkey)
         };
         if held.is_none_or(may_change) {
             Ok(held)
         } else {
-            Err(Reason::NotItsPort(self.directory.gid(port.guid)))
+            Err(Reason::NotItsPort(self.directory.gid(port)))
         }
     }
 
@@ -233,10 +233,10 @@ impl Registrar {
         members.into_iter().for_each(|port| self.ledger.remove(RecordKey::Member(mgid, port)));
         self.ledger.remove(RecordKey::Group(mgid));
     }
-}
 
-/// The port that a join or a leave is for: the requester's own, or one that it shares a partition with.
+/// The port that a join or a leave is for: the requester's own or, with the SA key, any that it sees.
 fn joining_port<'a>(
+    &self,
     directory: &'a Directory,
     asked: &Asked,
     requester: Requester<'_>,
@@ -251,5 +251,6 @@ fn joining_port<'a>(
     if !directory.is_local(gid) {
         return Err(Reason::ForeignGid(gid));
     }
-    directory.by_gid(gid).filter(|port| requester.port.sees(port)).ok_or(Reason::NotItsPort(gid))
+    directory.by_any_gid(self.registry(), gid).filter(|port| requester.acts_for(port)).ok_or(Reason::NotItsPort(gid))
+}
 }

@@ -15,6 +15,7 @@ pub enum Kind {
     Membership,
     Service,
     Subscription,
+    Alias,
 }
 
 #[derive(Default)]
@@ -104,7 +105,7 @@ impl Ledger {
                     self.memberships.remove(&membership)
                 };
             }
-            Record::Service(_) | Record::Subscription(_) => {}
+            Record::Service(_) | Record::Subscription(_) | Record::Alias(_) => {}
         }
         if let Some(account) = account(record) {
             self.usage.add(account, step);
@@ -112,7 +113,7 @@ impl Ledger {
     }
 
     /// Checks that `record` fits the quotas, on switches that have `mlid_count` MLIDs.
-    pub fn admit(&self, record: &Record, mlid_count: usize) -> Result<(), Reason> {
+    pub fn admit(&self, record: &Record, mlid_count: usize, is_tenant: bool) -> Result<(), Reason> {
         let old = self.registry.get(record.key());
         let Some((kind, port)) = account(record).filter(|&new| old.as_ref().and_then(account) != Some(new))
         else {
@@ -124,13 +125,18 @@ impl Ledger {
                 (Quota { per_port, ..limits::GROUPS }, self.registry.groups().len(), "groups")
             }
             Kind::Membership => (limits::MEMBERSHIPS, self.registry.members().len(), "memberships"),
+            Kind::Alias => (limits::ALIASES, self.registry.aliases().len(), "alias GUIDs"),
             Kind::Service => (limits::SERVICES, self.registry.services().len(), "services"),
             Kind::Subscription => {
                 (limits::SUBSCRIPTIONS, self.registry.subscriptions().len(), "subscriptions")
             }
         };
-        if self.usage.get((kind, port)) >= quota.per_port {
-            Err(Reason::Quota { limit: quota.per_port, what, whom: "one port" })
+        let (limit, whom) = match is_tenant {
+            true => (quota.per_port.div_ceil(limits::TENANT_DIVISOR), "a tenant's port"),
+            false => (quota.per_port, "one port"),
+        };
+        if self.usage.get((kind, port)) >= limit {
+            Err(Reason::Quota { limit, what, whom })
         } else if total >= quota.total && old.is_none() {
             Err(Reason::Quota { limit: quota.total, what, whom: "the subnet" })
         } else {
@@ -164,6 +170,7 @@ fn account(record: &Record) -> Option<(Kind, PortGuid)> {
     Some(match record {
         Record::Group(group) => (Kind::Group, group.creator?),
         Record::Member(member) => (Kind::Membership, member.proxy.unwrap_or(member.port)),
+        Record::Alias(alias) => (Kind::Alias, alias.port),
         Record::Service(service) => (Kind::Service, service.owner),
         Record::Subscription(subscription) => (Kind::Subscription, subscription.subscriber),
     })

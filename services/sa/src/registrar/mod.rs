@@ -1,5 +1,6 @@
 //! The rules by which the registry changes.
 
+mod aliases;
 mod joins;
 mod ledger;
 mod preconfigured;
@@ -132,6 +133,7 @@ impl Registrar {
             (Method::SET, AttributeId::SERVICE_RECORD) => self.register(request, requester),
             (Method::DELETE, AttributeId::SERVICE_RECORD) => self.deregister(request, requester),
             (Method::SET, AttributeId::INFORM_INFO) => self.subscribe(request, requester),
+            (_, AttributeId::GUID_INFO_RECORD) => self.change_aliases(request, requester),
             _ => Err(Status::UNSUPPORTED_ATTRIBUTE),
         }
     }

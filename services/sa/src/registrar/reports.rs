@@ -22,9 +22,6 @@ impl Report {
     }
 }
 
-/// The bytes of trap 256 that hold the M_Key that was tried, which may be one of ours.
-const TRIED_M_KEY: std::ops::Range<usize> = 24..32;
-
 pub(super) fn is_security_trap(number: TrapNumber) -> bool {
     (TrapNumber::BAD_M_KEY..=TrapNumber::BAD_PKEY_AT_SWITCH).contains(&number)
 }
@@ -38,7 +35,8 @@ impl Registrar {
     pub fn announce(&mut self, mut notice: Notice) {
         let number = generic_number(&notice);
         if number == Some(TrapNumber::BAD_M_KEY) {
-            notice.0[TRIED_M_KEY].fill(0);
+            // It may be one of ours.
+            notice.set_refused_key(weft_mad::MKey::NONE);
         }
         let subject = match number {
             Some(TrapNumber::PORT_REACHABLE | TrapNumber::PORT_GONE) => notice.subject_gid().guid(),
@@ -58,7 +56,8 @@ impl Registrar {
 
     pub(super) fn announce_group(&mut self, number: TrapNumber, group: &Group) {
         let manager = self.directory.subnet().manager_lid().unwrap_or_default();
-        self.report(Notice::from_manager(number, manager, group.mgid), |port| port.keys.holds(group.pkey));
+        let directory = std::sync::Arc::clone(&self.directory);
+        self.report(Notice::from_manager(number, manager, group.mgid), |port| directory.shows_group(port, group));
     }
 
     fn report(&mut self, mut notice: Notice, may_hear: impl Fn(&EndPort) -> bool) {

@@ -33,7 +33,7 @@ impl Registrar {
                     filter: asked,
                     trusted: requester.is_trusted,
                 });
-                self.ledger.admit(&subscription, 0).map_err(|reason| reason.status())?;
+                self.ledger.admit(&subscription, 0, requester.port.is_tenant).map_err(|reason| reason.status())?;
                 self.ledger.put(subscription);
             }
             _ => return Err(Status::INVALID_REQUEST),
@@ -46,7 +46,7 @@ impl Registrar {
         let needs_trust = asked.is_generic() != 0 && is_security_trap(asked.trap_number());
         let is_visible = gid == Gid(0)
             || gid.is_multicast()
-            || self.directory.by_gid(gid).is_some_and(|port| requester.port.sees(port));
+            || self.directory.by_any_gid(self.registry(), gid).is_some_and(|port| requester.port.sees(port));
         is_visible && (requester.is_trusted || !needs_trust)
     }
 }

@@ -29,8 +29,11 @@ impl Registrar {
         if !directory.ports().is_empty() {
             self.preconfigure((!former.ports().is_empty()).then(|| former.policy()), directory.policy());
         }
+        // A port that turns up has the better right to its GUID.
+        let usurping = self.registry().aliases().filter(|alias| directory.by_guid(alias.guid).is_some());
+        Vec::from_iter(usurping.copied()).into_iter().for_each(|alias| self.remove_alias(alias.port, alias.index));
         let has_lost_key = |member: &&Member| {
-            let port = directory.by_guid(member.port).filter(|port| port.keys.is_known());
+            let port = directory.by_any_guid(self.registry(), member.port).filter(|port| port.keys.is_known());
             port.zip(self.registry().group(member.mgid))
                 .is_some_and(|(port, group)| !port.keys.holds(group.pkey))
         };
@@ -59,7 +62,8 @@ impl Registrar {
     fn note_absences(&mut self, former: &Directory) {
         let (directory, registry) = (&self.directory, self.ledger.registry());
         self.absent.retain(|&port, _| directory.by_guid(port).is_none());
-        let registered = (registry.members().map(|member| member.port))
+        let registered = (registry.members().map(|member| registry.physical(member.port)))
+            .chain(registry.aliases().map(|alias| alias.port))
             .chain(registry.subscriptions().map(|subscription| subscription.subscriber));
         for port in former.ports().iter().map(|port| port.guid).chain(registered) {
             if directory.by_guid(port).is_none() {
@@ -73,13 +77,15 @@ impl Registrar {
         for mgid in self.ledger.groups_of(port) {
             self.expel(mgid, port);
         }
+        let indexes = Vec::from_iter(self.registry().aliases_of(port).map(|alias| alias.index));
+        indexes.into_iter().for_each(|index| self.remove_alias(port, index));
         let numbers: Vec<u16> = self.registry().subscriptions_of(port).map(|held| held.number).collect();
         numbers.into_iter().for_each(|number| self.ledger.remove(RecordKey::Subscription(port, number)));
         self.done.remove(&port);
         self.refused.remove(&port);
     }
 
-    fn expel(&mut self, mgid: Gid, port: PortGuid) {
+    pub(super) fn expel(&mut self, mgid: Gid, port: PortGuid) {
         self.set_member(Member { mgid, port, join_state: JoinState::default(), proxy: None });
     }
 

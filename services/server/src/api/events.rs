@@ -1,5 +1,6 @@
 //! The event stream.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,13 +11,15 @@ use tonic::{Request, Status};
 use weft_api::v1::event::Detail;
 use weft_api::v1::event_service_server::EventService;
 use weft_api::v1::*;
-use weft_mad::printable;
+use weft_fabric::PortKey;
+use weft_mad::{PortGuid, printable};
 use weft_manager::events::{self, EventKind, EventPage};
 use weft_manager::{EventLog, Manager};
 
 use super::error::{failed, invalid, no_master};
 use super::selection::Selection;
 use super::service::{Replies, Reply, Service, reply};
+use super::view::View;
 use super::{names, outcome, workers};
 
 /// Which events a caller wants.
@@ -26,10 +29,12 @@ struct Wanted {
     kinds: BTreeSet<String>,
     /// Up to this sequence number, only the events of this worker's own run.
     own_until: u64,
+    /// For a tenant: its name, and its ports.
+    tenant: Option<(String, BTreeSet<PortKey>)>,
 }
 
 impl Wanted {
-    fn new(service: &Service, request: &WatchEventsRequest, own_until: u64) -> Result<Self, Status> {
+    fn new(service: &Service, view: &View, request: &WatchEventsRequest, own_until: u64) -> Result<Self, Status> {
         let time = |field, given: Option<prost_types::Timestamp>, default| {
             given.map_or(Ok(default), SystemTime::try_from).map_err(|error| invalid(field, error))
         };
@@ -39,13 +44,23 @@ impl Wanted {
             let known = EventKind::NAMES.join(", ");
             return Err(invalid("kinds", format_args!("{kind:?} is no kind of event; use one of {known}")));
         }
-        let subnet = service.subnet();
+        let subnet = view.subnet(service.subnet());
+        let expected = if view.is_limited() { Default::default() } else { service.expected(&subnet) };
+        let tenant = view.0.as_ref().map(|scope| {
+            // A port whose link is down is on no fabric, and its tenant wants to know just that.
+            let cabling = service.expected(&service.subnet());
+            let own = cabling.ends().filter(|end| {
+                !end.is_switch && end.port_guid.or(end.guid.map(|it| PortGuid(it.0))).is_some_and(|it| scope.has_port(it))
+            });
+            (scope.tenant.clone(), own.filter_map(|end| end.key()).collect())
+        });
         Ok(Self {
             times: time("start_time", request.start_time, SystemTime::UNIX_EPOCH)?
                 ..time("end_time", request.end_time, never)?,
-            ports: Selection::ever(&subnet, &service.expected(&subnet), &request.port).map_err(failed)?,
+            ports: Selection::ever(&subnet, &expected, &request.port).map_err(failed)?,
             kinds,
             own_until,
+            tenant,
         })
     }
 
@@ -55,6 +70,25 @@ impl Wanted {
             && (self.ports == Selection::All
                 || event.kind.ports().into_iter().any(|port| self.ports.contains(port)))
             && (event.sequence > self.own_until || *event.origin == *log.id())
+            && self.retold(event).is_some()
+    }
+
+    /// A tenant hears of its own changes and of its own links, in words that name nothing else.
+    fn retold<'a>(&self, event: &'a events::Event) -> Option<Cow<'a, events::Event>> {
+        use events::TopologyChange::{LinkDown, LinkUp, NodeAdded, NodeRemoved};
+        let Some((tenant, ports)) = &self.tenant else { return Some(Cow::Borrowed(event)) };
+        let is_own = |caller: &str| caller.split(' ').next() == Some(tenant);
+        let (kind, message) = match &event.kind {
+            EventKind::Change { caller, .. } if is_own(caller) => return Some(Cow::Borrowed(event)),
+            EventKind::Refusal { caller, .. } if is_own(caller) => (event.kind.clone(), format!("a change by {tenant} was refused")),
+            &EventKind::Topology { change: change @ (LinkUp | LinkDown | NodeAdded | NodeRemoved), .. } => {
+                let port = event.kind.ports().into_iter().find(|port| ports.contains(port))?;
+                let state = if matches!(change, LinkUp | NodeAdded) { "up" } else { "down" };
+                (EventKind::Topology { change, port, peer: None }, format!("the link of port {port} is {state}"))
+            }
+            _ => return None,
+        };
+        Some(Cow::Owned(events::Event { kind, message, ..event.clone() }))
     }
 }
 
@@ -63,13 +97,13 @@ impl EventService for Service {
     type WatchEventsStream = Replies<WatchEventsResponse>;
 
     async fn watch_events(&self, request: Request<WatchEventsRequest>) -> Reply<Self::WatchEventsStream> {
-        let (request, log) = (request.into_inner(), self.manager.events());
+        let (view, request, log) = (View::of(&request), request.into_inner(), self.manager.events());
         let latest = log.latest();
         let is_this_log =
             [log.id(), ""].contains(&request.log_id.as_str()) && request.after_sequence <= latest;
         // Whoever followed another master has had the history.
         let own_until = if is_this_log || request.start_time.is_some() { 0 } else { latest };
-        let wanted = Arc::new(Wanted::new(self, &request, own_until)?);
+        let wanted = Arc::new(Wanted::new(self, &view, &request, own_until)?);
         let mut start = if is_this_log { request.after_sequence } else { 0 };
         if request.tail > 0 || request.start_time.is_some() && start == 0 {
             let past =
@@ -89,8 +123,8 @@ impl EventService for Service {
                 }
                 let (page, log) = (next_page(&manager, place).await?, manager.events());
                 let events =
-                    page.events.iter().filter(|event| wanted.admits(event, log)).map(|event| show(event));
-                let missed = if place < counts_gaps_after { 0 } else { page.missed };
+                    page.events.iter().filter(|event| wanted.admits(event, log)).filter_map(|event| Some(show(&*wanted.retold(event)?)));
+                let missed = if place < counts_gaps_after || wanted.tenant.is_some() { 0 } else { page.missed };
                 let response =
                     WatchEventsResponse { log_id: log.id().to_owned(), missed, events: events.collect() };
                 Ok(Some((response, (manager, page.end))))
@@ -159,6 +193,6 @@ fn show(event: &events::Event) -> Event {
     }
 }
 
-fn asked_for(caller: &str, ports: &[weft_fabric::PortKey]) -> ChangeEvent {
+fn asked_for(caller: &str, ports: &[PortKey]) -> ChangeEvent {
     ChangeEvent { caller: printable(caller), ports: ports.iter().copied().map(names::of_port).collect() }
 }

@@ -49,7 +49,7 @@ fn whole_switch(subnet: &Subnet, key: PortKey) -> tonic::Status {
 #[tonic::async_trait]
 impl FabricService for Service {
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Reply<ListNodesResponse> {
-        let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
+        let (request, subnet) = self.seen_by(request).await;
         let selection = Selection::of(&subnet, &request.parent).map_err(failed)?;
         let nodes = subnet.fabric().nodes().filter(|(_, node)| selection.touches(node.guid()));
         let wanted = nodes.filter(|(_, node)| [0, show::kind(node).into()].contains(&request.kind));
@@ -59,13 +59,13 @@ impl FabricService for Service {
     }
 
     async fn get_node(&self, request: Request<GetNodeRequest>) -> Reply<GetNodeResponse> {
-        let subnet = self.subnet_in_turn().await;
-        let id = names::node(&subnet, &request.get_ref().name).map_err(failed)?;
+        let (request, subnet) = self.seen_by(request).await;
+        let id = names::node(&subnet, &request.name).map_err(failed)?;
         reply(GetNodeResponse { node: Some(show::node(&subnet, id)) })
     }
 
     async fn list_ports(&self, request: Request<ListPortsRequest>) -> Reply<ListPortsResponse> {
-        let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
+        let (request, subnet) = self.seen_by(request).await;
         let fabric = subnet.fabric();
         let selection = Selection::of(&subnet, &request.parent).map_err(failed)?;
         let filter = Filter::new(&subnet, request.filter, &self.manager.problems().open)?;
@@ -85,8 +85,8 @@ impl FabricService for Service {
     }
 
     async fn get_port(&self, request: Request<GetPortRequest>) -> Reply<GetPortResponse> {
-        let subnet = self.subnet_in_turn().await;
-        let key = port_key(&subnet, &request.get_ref().name).map_err(failed)?;
+        let (request, subnet) = self.seen_by(request).await;
+        let key = port_key(&subnet, &request.name).map_err(failed)?;
         reply(GetPortResponse { port: Some(show::port(&subnet, key)) })
     }
 
@@ -236,6 +236,8 @@ fn text(subnet: &Subnet, format: TopologyFormat) -> Result<String, tonic::Status
         TopologyFormat::Json => Ok(json(subnet)),
         TopologyFormat::Graphviz => Ok(export::graphviz(subnet)),
         TopologyFormat::Slurm => Ok(export::slurm(subnet)),
+        TopologyFormat::SlurmBlock => Ok(export::slurm_blocks(subnet)),
+        TopologyFormat::SlurmYaml => Ok(export::slurm_yaml(subnet)),
         _ => Err(unknown_format()),
     }
 }

@@ -146,8 +146,12 @@ impl Forwarder {
     ) -> Result<Response, Status> {
         let (mut head, body) = request.into_parts();
         let caller = head.extensions.get::<Caller>().and_then(|caller| caller.name.parse().ok());
-        for own in [AUTHORIZATION, HOST, ORIGIN] {
+        for own in [AUTHORIZATION.as_str(), HOST.as_str(), ORIGIN.as_str(), Caller::TENANT] {
             head.headers.remove(own);
+        }
+        if let Some(scope) = head.extensions.get::<Caller>().and_then(|caller| caller.scope.as_ref()) {
+            let name = scope.tenant.parse().map_err(|_| Status::internal("the tenant's name fits no header"))?;
+            head.headers.insert(Caller::TENANT, name);
         }
         head.headers
             .insert(Caller::FORWARDED, caller.ok_or_else(|| Status::internal("the call has no caller"))?);

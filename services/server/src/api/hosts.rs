@@ -18,24 +18,29 @@ use super::{names, show};
 #[tonic::async_trait]
 impl HostService for Service {
     async fn list_hosts(&self, request: Request<ListHostsRequest>) -> Reply<ListHostsResponse> {
-        let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
+        let (request, subnet) = self.seen_by(request).await;
         let (names, filter) =
             (BTreeSet::from_iter(&request.names), Filter::new(&subnet, None, &self.manager.problems().open)?);
-        let is_wanted = |host: &hosts::Host| {
+        let is_wanted = |host: &&hosts::Host| {
             names.is_empty() || host.name.as_ref().is_some_and(|name| names.contains(name))
         };
         let port = |id| {
             let key = subnet.fabric().key(id);
             Port { problem: filter.problem(key).into(), ..show::port(&subnet, key) }
         };
-        let show = |host: hosts::Host| Host {
+        let all = hosts::hosts(&subnet);
+        let places = hosts::Places::new(subnet.fabric(), &all);
+        let show = |host: &hosts::Host| Host {
+            leaf: places.leaf(host).map(hosts::switch_name).unwrap_or_default(),
+            spine_block: places.block(host).map(hosts::switch_name).unwrap_or_default(),
+            name_contested: host.is_contested,
             name_trusted: host.is_name_trusted,
             ports: host.ports(&subnet).map(port).collect(),
             missing_adapter_count: host.missing_adapters as u32,
-            name: host.name.unwrap_or_default(),
+            name: host.name.clone().unwrap_or_default(),
         };
         let (hosts, next_page_token) = Page::new(request.page_size, &request.page_token)?
-            .fill((0..).zip(hosts::hosts(&subnet).into_iter().filter(is_wanted)), show);
+            .fill((0..).zip(all.iter().filter(is_wanted)), show);
         reply(ListHostsResponse { hosts, next_page_token })
     }
 

@@ -26,6 +26,7 @@ mod settings;
 mod show;
 mod simulator;
 mod subnet;
+mod view;
 mod workers;
 
 use axum::middleware::from_fn_with_state;
@@ -95,6 +96,7 @@ impl Api {
         let reflection = || {
             tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
         let others = others

@@ -100,6 +100,8 @@ pub fn problem_kind(kind: ProblemKind) -> v1::ProblemKind {
         ProblemKind::FailingLink => v1::ProblemKind::FailingLink,
         ProblemKind::CongestedLink => v1::ProblemKind::CongestedLink,
         ProblemKind::UnreadCounters => v1::ProblemKind::UnreadCounters,
+        ProblemKind::Isolation => v1::ProblemKind::Isolation,
+        ProblemKind::VirtualPorts => v1::ProblemKind::VirtualPorts,
         ProblemKind::Worker => v1::ProblemKind::Worker,
     }
 }

@@ -14,6 +14,7 @@ use super::copies::Copies;
 use super::error::failed;
 use super::map::Maps;
 use super::outcome;
+use super::view::View;
 use crate::Caller;
 
 pub type Reply<T> = Result<Response<T>, Status>;
@@ -66,6 +67,12 @@ impl Service {
 
     pub async fn subnet_in_turn(&self) -> Arc<Subnet> {
         self.snapshot_in_turn().await.subnet.clone()
+    }
+
+    /// The request's message, and as much of the subnet as its caller may see.
+    pub async fn seen_by<T>(&self, request: Request<T>) -> (T, Arc<Subnet>) {
+        let subnet = View::of(&request).subnet(self.subnet_in_turn().await);
+        (request.into_inner(), subnet)
     }
 
     pub fn subnet(&self) -> Arc<Subnet> {

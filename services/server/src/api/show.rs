@@ -1,8 +1,8 @@
 //! Nodes, ports and cables as messages.
 
 use weft_api::v1;
-use weft_fabric::{Node, NodeId, PortId, PortKey, Subnet};
-use weft_mad::{NodeType, PortInfo, PortNumber, PortState, Speed, Width};
+use weft_fabric::{Node, NodeId, Port, PortId, PortKey, Subnet};
+use weft_mad::{NodeType, PortInfo, PortNumber, PortState, Speed, VirtualPortInfo, Width};
 
 use super::{names, settings};
 
@@ -79,8 +79,24 @@ pub fn port(subnet: &Subnet, key: PortKey) -> v1::Port {
         enabled_speeds: speeds(info.enabled_speeds(&capabilities)),
         peer: port.peer.map(|peer| reference_to(subnet, peer)),
         pkeys: port.held_pkeys().map(|key| key.to_string()).collect(),
+        alias_guids: port.alias_guids().map(|guid| guid.to_string()).collect(),
+        virtualization: virtualization(port),
         ..named
     }
+}
+
+fn virtualization(port: &Port) -> Option<v1::Virtualization> {
+    let (info, answers) = (port.virtualization()?, &port.functions.as_ref()?.answers);
+    let show = |(index, answer): (u16, &VirtualPortInfo)| v1::VirtualPort {
+        index: index.into(),
+        guid: answer.guid().to_string(),
+        lid: if answer.has_own_lid() { answer.lid().0.into() } else { 0 },
+    };
+    Some(v1::Virtualization {
+        believable: port.virtual_ports().is_some(),
+        ports: port.virtual_ports().into_iter().flatten().map(show).collect(),
+        answers: [hex::encode(info.0)].into_iter().chain(answers.iter().map(|answer| hex::encode(answer.0))).collect(),
+    })
 }
 
 pub fn link(subnet: &Subnet, one: PortId, other: PortId) -> v1::Link {

@@ -124,11 +124,15 @@ impl SubnetService for Service {
     }
 
     async fn reveal_keys(&self, request: Request<RevealKeysRequest>) -> Reply<RevealKeysResponse> {
-        tracing::info!(caller = asked(request).1.caller, "revealed the subnet's keys");
-        let policy = self.subnet().policy.clone();
+        let ((request, change), subnet) = (asked(request), self.subnet());
+        tracing::info!(caller = change.caller, "revealed the subnet's keys");
+        let policy = &subnet.policy;
+        let port = Some(&request.port).filter(|name| !name.is_empty()).map(|name| super::names::port(&subnet, name));
+        let port_key = port.transpose().map_err(failed)?.map(|port| policy.keys.rule().key(subnet.fabric().end_port_guid(port)));
         reply(RevealKeysResponse {
             subnet_prefix: policy.subnet_prefix.to_string(),
-            m_key: policy.keys.m_key.0,
+            m_key: port_key.unwrap_or(policy.keys.m_key).0,
+            m_key_per_port: policy.keys.m_key_per_port,
             sm_key: policy.keys.sm_key.0,
             sa_key: policy.keys.sa_key.unwrap_or_default().0,
         })

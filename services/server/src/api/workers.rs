@@ -14,7 +14,7 @@ use super::outcome;
 use super::service::{PIECE_BYTES, Replies, Reply, Service, asked, reply};
 use crate::Caller;
 use crate::console::DESCRIPTORS;
-use crate::security::grpc_rule;
+use crate::security::{admits_tenants, grpc_rule};
 
 const PROBLEMS_IN_STATUS: usize = 20;
 
@@ -124,7 +124,10 @@ impl WorkerService for Service {
         let calls =
             served.flat_map(|it| it.method.iter().map(|method| format!("{}/{}", it.name(), method.name())));
         let is_allowed =
-            |call: &String| grpc_rule(&Method::POST, &format!("/weft.v1.{call}")) <= Some(caller.role);
+            |call: &String| match (caller.role, format!("/weft.v1.{call}")) {
+                (crate::Role::Tenant, path) => admits_tenants(&path),
+                (role, path) => grpc_rule(&Method::POST, &path) <= Some(role),
+            };
         reply(GetCallerResponse {
             name: caller.name.clone(),
             role: caller.role.name().to_owned(),
@@ -178,9 +181,11 @@ impl WorkerService for Service {
         let (request, change) = asked(request);
         let pieces = async {
             let stored = if request.from_memory {
-                self.remembered()?
+                let is_keyed = self.subnet().policy.keys.m_key_per_port;
+                let cables = if is_keyed { self.manager.seen_cabling() } else { Default::default() };
+                Stored { cables, ..self.remembered()? }
             } else {
-                let stored = weft_store::load(self.manager.store().as_ref()).await;
+                let stored = weft_store::backup::load(self.manager.store().as_ref()).await;
                 stored.map_err(|error| status(Code::Unavailable, "STORE_UNAVAILABLE", error))?
             };
             tracing::info!(caller = change.caller, "backed up the stored state");

@@ -1,15 +1,20 @@
 //! The access file: who the callers are, how each proves it, and what each may do.
 
 use std::fmt;
+use std::sync::Arc;
 
 use subtle::ConstantTimeEq;
 use weft_fabric::text::TextError;
 
+use super::Scope;
+
 const SHORTEST_TOKEN: usize = 16;
-const FORMS: &str = "write `ROLE NAME token SECRET` or `ROLE NAME certificate`, with reader or admin as ROLE";
+const FORMS: &str = "write `ROLE NAME token SECRET` or `ROLE NAME certificate`, with reader, admin or tenant as ROLE";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
+    /// It has a `Scope`, and may make only the calls that keep to one.
+    Tenant,
     Reader,
     Admin,
 }
@@ -18,6 +23,7 @@ impl Role {
     /// As the access file has it.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Tenant => "tenant",
             Self::Reader => "reader",
             Self::Admin => "admin",
         }
@@ -25,10 +31,18 @@ impl Role {
 }
 
 /// Who made a call. A listener puts it in the extensions of each request that needs a role.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Caller {
     pub name: String,
     pub role: Role,
+    /// A tenant's.
+    pub(crate) scope: Option<Arc<Scope>>,
+}
+
+impl Caller {
+    pub(super) fn new(name: String, role: Role) -> Self {
+        Self { name, role, scope: None }
+    }
 }
 
 impl fmt::Display for Caller {
@@ -59,6 +73,10 @@ impl Access {
                 let cause = "an earlier line has the same token or certificate; give each caller its own";
                 return Err(TextError::at(number, cause));
             }
+            let differs = |earlier: &Entry| earlier.caller.name == entry.caller.name && earlier.caller.scope != entry.caller.scope;
+            if entries.iter().any(differs) {
+                return Err(TextError::at(number, "an earlier line has this name with other limits; a tenant goes by its name"));
+            }
             entries.push(entry);
         }
         Ok(Self(entries))
@@ -74,6 +92,10 @@ impl Access {
         self.0.iter().find(|entry| entry.token.as_ref().is_some_and(matches)).map(|entry| &entry.caller)
     }
 
+    pub fn tenant(&self, name: &str) -> Option<Arc<Scope>> {
+        self.0.iter().find(|entry| entry.caller.name == name)?.caller.scope.clone()
+    }
+
     /// The first line that names the certificate decides.
     pub fn by_certificate(&self, names: &[String]) -> Option<&Caller> {
         let callers = self.0.iter().filter(|entry| entry.token.is_none()).map(|entry| &entry.caller);
@@ -83,12 +105,13 @@ impl Access {
 
 impl Entry {
     fn parse(words: &[&str]) -> Result<Self, String> {
-        let (role, name, token) = match *words {
-            [role, name, proof] if proof.eq_ignore_ascii_case("certificate") => (role, name, None),
-            [role, name, proof, token] if proof.eq_ignore_ascii_case("token") => (role, name, Some(token)),
+        let (role, name, token, limits) = match *words {
+            [role, name, proof, ref rest @ ..] if proof.eq_ignore_ascii_case("certificate") => (role, name, None, rest),
+            [role, name, proof, token, ref rest @ ..] if proof.eq_ignore_ascii_case("token") => (role, name, Some(token), rest),
             _ => return Err(format!("this is not a caller; {FORMS}")),
         };
         let role = match role.to_ascii_lowercase().as_str() {
+            "tenant" => Role::Tenant,
             "reader" => Role::Reader,
             "admin" => Role::Admin,
             _ => return Err(format!("the first word is not a role; {FORMS}")),
@@ -101,7 +124,12 @@ impl Entry {
                 "the token has fewer than {SHORTEST_TOKEN} characters; make one with `openssl rand -hex 32`"
             ));
         }
-        Ok(Self { caller: Caller { name: name.to_owned(), role }, token: token.map(str::to_owned) })
+        let scope = match role {
+            Role::Tenant => Some(Arc::new(Scope::parse(name, limits)?)),
+            _ if limits.is_empty() => None,
+            _ => return Err(format!("only a tenant has limits after its proof; {FORMS}")),
+        };
+        Ok(Self { caller: Caller { name: name.to_owned(), role, scope }, token: token.map(str::to_owned) })
     }
 
     fn has_the_proof_of(&self, other: &Self) -> bool {
@@ -134,6 +162,12 @@ mod tests {
             "admin ops token secret",
             "admin ops token secret0123456789é",
             "admin twin token secret9876543210",
+            "admin ops token 0123456789abcdef pkeys=0x1 ports=0x1",
+            "tenant red token 0123456789abcdef pkeys=0x1",
+            "tenant red token 0123456789abcdef pkeys=0x1-0x7fff ports=0x1",
+            "tenant red token 0123456789abcdef pkeys=10 ports=0x1",
+            "tenant red certificate secret0123456789 pkeys=0x1 ports=0x1",
+            "tenant a token 0123456789abcdef pkeys=0x1 ports=0x1",
         ] {
             let error = Access::parse(&format!("reader a token secret9876543210\n{wrong}")).err().unwrap();
             assert_eq!(error.line, Some(2), "{wrong}");

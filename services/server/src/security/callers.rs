@@ -11,7 +11,7 @@ use tonic::{Code, Status};
 use super::access::Access;
 use super::local::User;
 use super::rotating::Rotating;
-use super::{Caller, Role};
+use super::{Caller, Role, Scope};
 use crate::api::error::status;
 
 /// Whom a listener admits.
@@ -40,13 +40,17 @@ pub struct Claim {
     pub peer: Arc<Peer>,
     pub authorization: Option<HeaderValue>,
     pub needed: Role,
+    pub admits_tenants: bool,
 }
 
 impl Callers {
     pub fn admit(&self, claim: &Claim) -> Result<Caller, Status> {
         let caller = self.identify(claim)?;
-        if caller.role >= claim.needed {
+        if caller.role >= claim.needed || caller.role == Role::Tenant && claim.admits_tenants {
             return Ok(caller);
+        } else if caller.role == Role::Tenant {
+            let message = format!("{caller} is a tenant, and this call is about more than its own partitions and ports");
+            return Err(status(Code::PermissionDenied, "OUT_OF_SCOPE", message));
         }
         let remedy = match (self, &claim.peer.user) {
             (Self::Local { .. }, Some(Err(error))) => format!(
@@ -65,11 +69,23 @@ impl Callers {
         Err(status(Code::PermissionDenied, "NEEDS_ADMIN", message))
     }
 
+    /// The limits of a tenant whose call another worker has passed on.
+    pub fn tenant(&self, name: &str) -> Result<Arc<Scope>, Status> {
+        let found = if let Self::Listed(access) = self { access.get().tenant(name) } else { None };
+        let message = "the master's access file lacks this tenant; give every worker the same file";
+        found.ok_or_else(|| status(Code::Unauthenticated, "UNKNOWN_CALLER", message))
+    }
+
     /// Ends, with the refusal, once the access file no longer admits the call.
     pub async fn shut_out(mut self, claim: Claim) -> Status {
+        let mut first = None;
         loop {
-            if let Err(refusal) = self.admit(&claim) {
-                return refusal;
+            match self.admit(&claim) {
+                Err(refusal) => return refusal,
+                Ok(caller) if *first.get_or_insert_with(|| caller.scope.clone()) != caller.scope => {
+                    return status(Code::Unavailable, "SCOPE_CHANGED", "the caller's limits have changed; call again");
+                }
+                Ok(_) => {}
             }
             match &mut self {
                 Self::Listed(access) => access.changed().await,
@@ -79,13 +95,13 @@ impl Callers {
     }
 
     fn identify(&self, claim: &Claim) -> Result<Caller, Status> {
-        let anonymous = |role| Caller { name: format!("anonymous@{}", claim.peer.address.ip()), role };
+        let anonymous = |role| Caller::new(format!("anonymous@{}", claim.peer.address.ip()), role);
         match (self, &claim.peer.user) {
             (Self::Listed(access), _) => listed(&access.get(), claim)
                 .map_err(|cause| status(Code::Unauthenticated, "UNKNOWN_CALLER", cause)),
             (Self::Local { own }, Some(Ok(user))) => {
                 let role = if [User::ROOT, *own].contains(user) { Role::Admin } else { Role::Reader };
-                Ok(Caller { name: format!("uid:{}", user.0), role })
+                Ok(Caller::new(format!("uid:{}", user.0), role))
             }
             (Self::Local { .. }, _) => Ok(anonymous(Role::Reader)),
             (Self::Anyone, _) => Ok(anonymous(Role::Admin)),
@@ -132,6 +148,7 @@ mod tests {
                 peer: peer.clone(),
                 authorization: None,
                 needed,
+                admits_tenants: false,
             })
         };
         assert_eq!(admit(Role::Reader).unwrap().role, Role::Reader);

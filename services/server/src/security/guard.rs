@@ -23,7 +23,7 @@ use super::body::{Side, Watched};
 use super::browser::BrowserCheck;
 use super::callers::{Callers, Claim, Peer};
 use super::seats::{Call, Place};
-use super::{Caller, Role};
+use super::{Caller, Role, admits_tenants};
 use crate::console;
 
 /// The role that a request needs; `None` admits anyone.
@@ -70,6 +70,7 @@ const READS: &[&str] = &[
     "MapService/GetMapLayer",
     "MulticastService/ListMulticastGroups",
     "MulticastService/ListMulticastMembers",
+    "PartitionService/GetIsolation",
     "PartitionService/GetPartition",
     "PartitionService/ListPartitions",
     "SubnetService/GetHealth",
@@ -146,7 +147,7 @@ impl Guard {
             status = field::Empty
         );
         let from = peer.address.ip();
-        let claim = Claim { peer, authorization: request.headers().get(AUTHORIZATION).cloned(), needed };
+        let claim = Claim { peer, authorization: request.headers().get(AUTHORIZATION).cloned(), needed, admits_tenants: admits_tenants(request.uri().path()) };
         let response =
             self.admit(claim, place, request).instrument(span.clone()).await.unwrap_or_else(|status| {
                 tracing::info!(parent: &span, %from, "refused a call: {}", status.message());
@@ -165,10 +166,13 @@ impl Guard {
                 .iter()
                 .for_each(|tell| tell(claim.peer.address.ip(), request.uri().path(), refusal.message()));
         })?;
-        if let Some(origin) = request.headers().get(Caller::FORWARDED).and_then(|name| name.to_str().ok()) {
+        let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
+        if let Some(origin) = header(Caller::FORWARDED).filter(|_| caller.role != Role::Tenant) {
+            let scope = header(Caller::TENANT).map(|name| self.callers.tenant(name)).transpose()?;
+            let role = if scope.is_some() { Role::Tenant } else { claim.needed };
             // The forwarder's own name stays in the record, so that no admin can pass for another. It calls as an
             // admin, but the reads that it passes on may be anyone's.
-            caller = Caller { name: format!("{:.200} via {caller}", printable(origin)), role: claim.needed };
+            caller = Caller { name: format!("{:.200} via {caller}", printable(origin)), role, scope };
         }
         let call = place.begin_call(Some(caller.role))?;
         Span::current().record("caller", field::display(&caller));
@@ -178,7 +182,8 @@ impl Guard {
     }
 
     async fn pass_on(&self, request: Request, call: Call, claim: Option<Claim>) -> Response {
-        let is_trusted = claim.as_ref().is_some_and(|claim| claim.needed == Role::Admin);
+        let is_tenant = request.extensions().get::<Caller>().is_some_and(|caller| caller.role == Role::Tenant);
+        let is_trusted = !is_tenant && claim.as_ref().is_some_and(|claim| claim.needed == Role::Admin);
         let call = Arc::new(call);
         let watch = |body, side| {
             let shut_out = match claim.clone() {
@@ -222,4 +227,6 @@ impl Guard {
 impl Caller {
     /// The header in which a worker names the caller whose call it forwards.
     pub(crate) const FORWARDED: &str = "weft-forwarded-for";
+    /// Beside it, if that caller is a tenant: its name in the access file.
+    pub(crate) const TENANT: &str = "weft-forwarded-tenant";
 }

@@ -10,6 +10,7 @@ mod guard;
 mod listener;
 mod local;
 mod rotating;
+mod scope;
 mod seats;
 mod tls;
 
@@ -23,6 +24,7 @@ pub(crate) use self::connection::STREAMS_PER_CONNECTION;
 pub use self::credentials::{Credentials, connect};
 pub(crate) use self::guard::{Witness, grpc_rule};
 pub use self::listener::Listener;
+pub(crate) use self::scope::{Scope, admits_tenants};
 
 /// The most that a certificate, key, token or access file may hold.
 const FILE_LIMIT_MEBIBYTES: u64 = 1;

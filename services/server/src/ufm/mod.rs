@@ -1,15 +1,17 @@
 //! The REST calls that orchestrators make to NVIDIA's UFM. Each is a call of the gRPC services, made in process.
 
+mod hosts;
 mod input;
+mod inventory;
+mod partitions;
 mod shapes;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{DefaultBodyLimit, FromRequestParts, Path};
+use axum::extract::{DefaultBodyLimit, FromRequestParts};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post, put};
+use axum::routing::{delete, get, post, put};
 use axum::{Extension, Json, Router};
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
@@ -17,40 +19,52 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tonic::service::Routes;
 use tonic::{Code, Status};
 use weft_api::v1;
-use weft_api::v1::fabric_service_client::FabricServiceClient;
 use weft_api::v1::partition_service_client::PartitionServiceClient;
 use weft_api::v1::subnet_service_client::SubnetServiceClient;
 
-use self::input::{Body, LARGEST_BODY_MEBIBYTES, Query};
-use self::shapes::{Binding, Detail, Nothing, PartitionView, PortFilter, PortView, QosUpdate, Unbinding};
+use self::input::{LARGEST_BODY_MEBIBYTES, Query};
+use self::shapes::Nothing;
 use crate::{Caller, Role};
 
+const PREFIXES: [&str; 3] = ["/ufmRestV3", "/ufmRestV2", "/ufmRest"];
 /// These lists have no pages, so each is a whole copy while it is gathered.
 const LISTS_AT_ONCE: usize = 4;
 const LIST_PATIENCE: Duration = Duration::from_secs(30);
 
 pub fn router(services: Routes) -> Router {
+    let all_keys = get(partitions::list).post(partitions::bind).put(partitions::replace);
     let calls = Router::new()
         .route("/app/ufm_version", get(version))
         .route("/app/smconf", get(configuration))
-        .route("/resources/pkeys", get(list).post(bind))
-        .route("/resources/pkeys/", get(list).post(bind))
-        .route("/resources/pkeys/{pkey}", get(partition))
-        .route("/resources/pkeys/qos_conf", put(set_qos))
-        .route("/resources/ports", get(ports))
-        .route("/actions/remove_guids_from_pkey", post(unbind));
-    Router::new()
-        .nest("/ufmRest", calls.clone())
-        .nest("/ufmRestV3", calls)
+        .route("/app/events", get(inventory::events))
+        .route("/resources/pkeys", all_keys.clone())
+        .route("/resources/pkeys/", all_keys)
+        .route("/resources/pkeys/add", post(partitions::create))
+        .route("/resources/pkeys/hosts", post(hosts::bind))
+        .route("/resources/pkeys/qos_conf", put(partitions::set_qos))
+        .route("/resources/pkeys/{pkey}", get(partitions::show).delete(partitions::delete))
+        .route("/resources/pkeys/{pkey}/guids/{guids}", delete(partitions::unbind_listed))
+        .route("/resources/pkeys/{pkey}/hosts/{hosts}", delete(hosts::unbind))
+        .route("/resources/links", get(inventory::links))
+        .route("/resources/ports", get(inventory::ports))
+        .route("/resources/systems", get(inventory::systems))
+        .route("/resources/vports", get(inventory::virtual_ports))
+        .route("/actions/remove_guids_from_pkey", post(partitions::unbind));
+    (PREFIXES.into_iter().fold(Router::new(), |router, prefix| router.nest(prefix, calls.clone())))
         .fallback(async || Refusal(StatusCode::NOT_FOUND, "Weft does not have this call of UFM's".into()))
         .layer(DefaultBodyLimit::max(LARGEST_BODY_MEBIBYTES << 20))
         .with_state(Shared { services, lists: Arc::new(Semaphore::new(LISTS_AT_ONCE)) })
 }
 
+/// The path without its prefix.
+pub fn call(path: &str) -> Option<&str> {
+    PREFIXES.iter().find_map(|prefix| path.strip_prefix(prefix))
+}
+
 /// Only what is known to be harmless is open to readers: `smconf` holds the keys.
 pub fn rule(method: &Method, path: &str) -> Option<Role> {
-    let call = path.trim_start_matches("/ufmRestV3").trim_start_matches("/ufmRest");
-    let is_read = method == Method::GET && (call.starts_with("/resources/") || call == "/app/ufm_version");
+    let is_harmless = |call: &str| call.starts_with("/resources/") || ["/app/ufm_version", "/app/events"].contains(&call);
+    let is_read = method == Method::GET && call(path).is_some_and(is_harmless);
     Some(if is_read { Role::Reader } else { Role::Admin })
 }
 
@@ -69,6 +83,7 @@ impl From<Status> for Refusal {
     fn from(status: Status) -> Self {
         let code = match status.code() {
             Code::InvalidArgument | Code::OutOfRange => StatusCode::BAD_REQUEST,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
             Code::NotFound => StatusCode::NOT_FOUND,
             Code::AlreadyExists | Code::FailedPrecondition => StatusCode::CONFLICT,
             Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
@@ -130,89 +145,36 @@ impl Inner {
     }
 }
 
+/// Calls a `List` method until its last page, and gathers the field `$items` of each.
+macro_rules! all_pages {
+    ($inner:expr, $client:ident.$method:ident($request:expr).$items:ident) => {{
+        let _turn = $inner.turn_to_list().await?;
+        let (mut client, mut request, mut items) = ($client::new($inner.services.clone()), $request, Vec::new());
+        loop {
+            let page = client.$method($inner.request(request.clone())).await?.into_inner();
+            items.extend(page.$items);
+            if page.next_page_token.is_empty() {
+                break items;
+            }
+            request.page_token = page.next_page_token;
+        }
+    }};
+}
+use all_pages;
+
 async fn version(_: Query<Nothing>) -> Json<Value> {
     Json(json!({ "ufm_release_version": concat!("weft-", env!("CARGO_PKG_VERSION")) }))
 }
 
 async fn configuration(inner: Inner, _: Query<Nothing>) -> Answer<Value> {
     let mut client = SubnetServiceClient::new(inner.services.clone());
-    let keys = client.reveal_keys(inner.request(v1::RevealKeysRequest {})).await?.into_inner();
+    let keys = client.reveal_keys(inner.request(v1::RevealKeysRequest::default())).await?.into_inner();
     let [m_key, sm_key, sa_key] = [keys.m_key, keys.sm_key, keys.sa_key].map(|key| format!("{key:#018x}"));
     Ok(Json(json!({
         "subnet_prefix": keys.subnet_prefix,
         "m_key": m_key,
         "sm_key": sm_key,
         "sa_key": sa_key,
-        "m_key_per_port": false,
+        "m_key_per_port": keys.m_key_per_port,
     })))
-}
-
-async fn list(inner: Inner, Query(detail): Query<Detail>) -> Answer<BTreeMap<String, PartitionView>> {
-    let _turn = inner.turn_to_list().await?;
-    let (mut all, mut request) = (BTreeMap::new(), v1::ListPartitionsRequest::default());
-    loop {
-        let page = inner.partitions().list_partitions(inner.request(request.clone())).await?.into_inner();
-        all.extend(
-            page.partitions
-                .into_iter()
-                .map(|partition| (shapes::short_key(&partition.pkey), PartitionView::new(partition, detail))),
-        );
-        if page.next_page_token.is_empty() {
-            return Ok(Json(all));
-        }
-        request.page_token = page.next_page_token;
-    }
-}
-
-/// UFM answers `{}` for a partition that does not exist. The bare-metal manager takes a 404 for a failure.
-async fn partition(inner: Inner, Path(name): Path<String>, Query(detail): Query<Detail>) -> Answer<Value> {
-    let found = inner.partition(name).await?;
-    Ok(Json(found.map_or_else(|| json!({}), |partition| json!(PartitionView::new(partition, detail)))))
-}
-
-async fn bind(inner: Inner, Body(binding): Body<Binding>) -> Answer<Value> {
-    let request = v1::AddMembersRequest::try_from(binding).map_err(Status::invalid_argument)?;
-    // IPoIB is the whole partition's, and turning it off for these ports would cut off the other members.
-    if request.create_as.as_ref().is_some_and(|wanted| !wanted.ipoib)
-        && let Some(found) = inner.partition(request.name.clone()).await?.filter(|found| found.ipoib)
-    {
-        let message = format!(
-            "ip_over_ib is false, but partition {} has IPoIB for all its members; leave the field out, or turn \
-             IPoIB off in the partition first",
-            found.pkey
-        );
-        return Err(Refusal(StatusCode::CONFLICT, message));
-    }
-    inner.partitions().add_members(inner.request(request)).await?;
-    Ok(Json(json!({})))
-}
-
-/// UFM has a partition go with its last member, and the bare-metal manager waits for that. One that an operator
-/// made stays, with its settings.
-async fn unbind(inner: Inner, Body(unbinding): Body<Unbinding>) -> Answer<Value> {
-    let mut request = v1::RemoveMembersRequest::from(unbinding);
-    let found = inner.partition(request.name.clone()).await?;
-    request.delete_if_empty = found.is_some_and(|found| found.display_name.starts_with(shapes::NAME_PREFIX));
-    inner.partitions().remove_members(inner.request(request)).await?;
-    Ok(Json(json!({})))
-}
-
-async fn set_qos(inner: Inner, Body(update): Body<QosUpdate>) -> Answer<Value> {
-    inner.partitions().update_partition(inner.request(update.into())).await?;
-    Ok(Json(json!({})))
-}
-
-async fn ports(inner: Inner, Query(filter): Query<PortFilter>) -> Answer<Vec<PortView>> {
-    let _turn = inner.turn_to_list().await?;
-    let mut client = FabricServiceClient::new(inner.services.clone());
-    let mut request = v1::ListPortsRequest { node_kind: filter.node_kind().into(), ..Default::default() };
-    let mut all = Vec::new();
-    loop {
-        let page = client.list_ports(inner.request(request.clone())).await?.into_inner();
-        all.extend(page.ports.iter().filter_map(PortView::new));
-        if page.next_page_token.is_empty() {
-            return Ok(Json(all));
-        }
-        request.page_token = page.next_page_token;
-    }
 }

@@ -7,13 +7,14 @@ use std::collections::BTreeMap;
 use prost_types::FieldMask;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use weft_api::v1;
 
 /// How UFM names the partitions that these calls create.
 pub const NAME_PREFIX: &str = "api_pkey_";
 
 /// UFM writes GUIDs as 16 bare digits.
-fn bare(guid: &str) -> &str {
+pub fn bare(guid: &str) -> &str {
     guid.trim_start_matches("0x")
 }
 
@@ -90,8 +91,9 @@ impl TryFrom<Binding> for v1::AddMembersRequest {
     type Error = String;
 
     fn try_from(binding: Binding) -> Result<Self, String> {
-        let display_name = format!("{NAME_PREFIX}{}", short_key(&binding.pkey.to_ascii_lowercase()));
+        let display_name = default_name(&binding.pkey);
         Ok(Self {
+            physical_only: true,
             members: binding.members()?,
             create_as: Some(v1::Partition {
                 display_name,
@@ -101,6 +103,80 @@ impl TryFrom<Binding> for v1::AddMembersRequest {
             name: binding.pkey,
             ..Self::default()
         })
+    }
+}
+
+fn default_name(pkey: &str) -> String {
+    format!("{NAME_PREFIX}{}", short_key(&pkey.to_ascii_lowercase()))
+}
+
+/// Slurm's scripts send a site's settings as text.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "Value")]
+struct Flag(bool);
+
+impl TryFrom<Value> for Flag {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let flag = value.as_bool().or_else(|| value.as_str()?.trim().to_ascii_lowercase().parse().ok());
+        flag.map(Self).ok_or("expected true or false")
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HostBinding {
+    pub pkey: String,
+    pub hosts_names: String,
+    index0: Option<Flag>,
+    ip_over_ib: Option<Flag>,
+    membership: Option<Membership>,
+}
+
+impl HostBinding {
+    pub fn index0(&self) -> bool {
+        self.index0.is_some_and(|flag| flag.0)
+    }
+
+    pub fn of_ports(self, guids: Vec<String>) -> Binding {
+        let (index0, ip_over_ib) = (self.index0(), self.ip_over_ib.map(|flag| flag.0));
+        Binding { pkey: self.pkey, guids, index0, ip_over_ib, membership: self.membership, memberships: None }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Creation {
+    pkey: String,
+    partition_name: Option<String>,
+    ip_over_ib: Option<Flag>,
+    /// In Weft it is each member's own, and comes with the member.
+    #[serde(rename = "index0")]
+    _index0: Option<Flag>,
+    mtu_limit: Option<u16>,
+    service_level: Option<u32>,
+    rate_limit: Option<f64>,
+}
+
+/// 0 asks for the default, so a rate below any real one becomes 1, and is refused.
+fn qos(mtu_kibibytes: Option<u16>, gigabits: Option<f64>, service_level: Option<u32>) -> Option<v1::PartitionQos> {
+    Some(v1::PartitionQos {
+        mtu_bytes: u32::from(mtu_kibibytes.unwrap_or(0)) * 1024,
+        rate_mbps: gigabits.map_or(0, |rate| ((rate * 1000.0).round() as u32).max(1)),
+        service_level: service_level.unwrap_or(0),
+    })
+}
+
+impl From<Creation> for v1::Partition {
+    fn from(creation: Creation) -> Self {
+        Self {
+            display_name: creation.partition_name.unwrap_or_else(|| default_name(&creation.pkey)),
+            ipoib: creation.ip_over_ib.is_none_or(|flag| flag.0),
+            qos: qos(creation.mtu_limit, creation.rate_limit, creation.service_level),
+            pkey: creation.pkey,
+            ..Self::default()
+        }
     }
 }
 
@@ -116,6 +192,12 @@ pub struct Unbinding {
     _ip_over_ib: Option<IgnoredAny>,
     #[serde(rename = "membership", alias = "memberships")]
     _membership: Option<IgnoredAny>,
+}
+
+impl Unbinding {
+    pub fn new(pkey: String, guids: Vec<String>) -> Self {
+        Self { pkey, guids, _index0: None, _ip_over_ib: None, _membership: None }
+    }
 }
 
 impl From<Unbinding> for v1::RemoveMembersRequest {
@@ -149,14 +231,9 @@ pub struct QosUpdate {
 
 impl From<QosUpdate> for v1::UpdatePartitionRequest {
     fn from(QosUpdate { pkey, mtu_limit, service_level, rate_limit }: QosUpdate) -> Self {
-        let qos = v1::PartitionQos {
-            mtu_bytes: u32::from(mtu_limit) * 1024,
-            // 0 would ask for the default, where a rate below any real one is to be refused.
-            rate_mbps: ((rate_limit * 1000.0).round() as u32).max(1),
-            service_level,
-        };
+        let qos = qos(Some(mtu_limit), Some(rate_limit), Some(service_level));
         Self {
-            partition: Some(v1::Partition { name: pkey, qos: Some(qos), ..Default::default() }),
+            partition: Some(v1::Partition { name: pkey, qos, ..Default::default() }),
             update_mask: Some(FieldMask { paths: vec!["qos".to_owned()] }),
             ..Self::default()
         }
@@ -243,7 +320,7 @@ impl PortFilter {
 #[derive(Serialize)]
 pub struct PortView {
     guid: String,
-    name: String,
+    pub name: String,
     #[serde(rename = "systemID")]
     system_id: String,
     lid: u32,

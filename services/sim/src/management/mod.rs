@@ -1,5 +1,6 @@
 //! A node's subnet management agent.
 
+mod functions;
 mod port_info;
 mod tables;
 mod vendor;
@@ -7,7 +8,7 @@ mod vendor;
 use std::time::Duration;
 
 use weft_fabric::PortId;
-use weft_mad::{AttributeId, GuidBlock, MKey, Method, NodeInfo, PortInfo, Smp, SmpData, Status};
+use weft_mad::{AttributeId, MKey, Method, NodeInfo, PortInfo, Smp, SmpData, Status};
 
 use crate::state::State;
 use crate::{Reaction, Write};
@@ -46,6 +47,9 @@ impl State {
             return None;
         }
         self.counts.count(header.method(), attribute);
+        if let Some(seen) = &mut self.device(port.node).seen_keys {
+            seen.insert(smp.m_key().0);
+        }
         let access = self.check_m_key(self.live.end_port_of(port), smp)?;
         let set = (header.method() == Method::SET).then(|| smp.data());
         let is_heeded = matches!(reaction, None | Some(Reaction::LoseAnswer));
@@ -89,10 +93,9 @@ impl State {
         match attribute {
             AttributeId::NODE_INFO if is_get => Ok(SmpData::of(&self.node_info(request.port))),
             AttributeId::NODE_DESCRIPTION if is_get => Ok(SmpData::of(&node.description)),
-            AttributeId::GUID_INFO if is_get => {
-                require(request.modifier == 0, "no such block of GUIDs")?;
-                Ok(SmpData::of(&GuidBlock::default().with_first(self.node_info(request.port).port_guid())))
-            }
+            AttributeId::GUID_INFO => self.guid_info(request),
+            AttributeId::VIRTUALIZATION_INFO if is_get => self.virtualization_info(request),
+            AttributeId::VIRTUAL_PORT_INFO if is_get => self.virtual_port_info(request),
             AttributeId::PORT_INFO => self.port_info(request),
             AttributeId::PKEY_TABLE => self.pkey_table(request),
             AttributeId::SL_TO_VL_TABLE => self.sl_to_vl_table(request),
@@ -146,7 +149,7 @@ impl State {
             let expiry = now + Duration::from_secs(info.m_key_lease_period().into());
             self.device(end.node).leases.entry(end.number).or_insert(expiry);
         }
-        self.report_bad_m_key(end, smp.header());
+        self.report_bad_m_key(end, smp.header(), smp.m_key());
         None
     }
 }

@@ -53,7 +53,7 @@ async fn writer(sim: &Simulator) -> Transactor {
     let port = sim.source(sim.local()).open().await.unwrap();
     port.open_gate(Epoch(1), port.stamp().await.unwrap(), Duration::from_secs(600)).await.unwrap();
     let transactor = Transactor::new(port, Limits::default());
-    transactor.set_m_keys(OURS, &[]);
+    transactor.set_m_keys(weft_mad::KeyRule::Shared(OURS), &[]);
     transactor
 }
 

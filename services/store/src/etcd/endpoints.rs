@@ -4,7 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use etcd_client::{Client, Error};
-use futures::StreamExt;
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt};
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
@@ -13,15 +14,19 @@ use tonic::Code;
 use super::EtcdConfig;
 use crate::{Result, StoreError};
 
+const FULL: &str = "etcd is out of space";
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a member may be silent before the next is asked as well. A frozen one gives no other sign.
 const PATIENCE: Duration = Duration::from_millis(300);
 const PAUSE_BETWEEN_ROUNDS: Duration = Duration::from_millis(100);
 
+/// Checking a password costs etcd a tenth of a second. So all calls share one login, which outlasts a caller that gives up.
+type Login = Shared<BoxFuture<'static, Result<Client>>>;
+
 pub(super) struct Endpoints {
     config: EtcdConfig,
     /// A client for each member, made on first use and again after a failure.
-    clients: Vec<Mutex<Option<Client>>>,
+    clients: Vec<Mutex<Option<Login>>>,
     preferred: AtomicUsize,
 }
 
@@ -91,20 +96,26 @@ impl Endpoints {
         F: Future<Output = Result<T, Error>>,
     {
         let outcome = async {
-            let known = self.clients[member].lock().clone();
-            let client = match known {
-                Some(client) => client,
-                None => {
-                    let url = &self.config.endpoints[member];
-                    let client =
-                        Client::connect([url], Some(self.config.options(url)?)).await.map_err(classify)?;
-                    self.clients[member].lock().insert(client).clone()
-                }
-            };
+            let login = self.login(member)?;
+            let outcome = async { request(login.clone().await?).await.map_err(classify) }.await;
             // A new client logs in again, which also replaces a token that etcd has forgotten.
-            request(client).await.map_err(classify).inspect_err(|_| *self.clients[member].lock() = None)
+            if outcome.as_ref().is_err_and(|error| !matches!(error, StoreError::LeaseEnded) && !error.to_string().contains(FULL)) {
+                self.clients[member].lock().take_if(|known| known.ptr_eq(&login));
+            }
+            outcome
         };
         (member, outcome.await)
+    }
+
+    fn login(&self, member: usize) -> Result<Login> {
+        let mut known = self.clients[member].lock();
+        if let Some(login) = &*known {
+            return Ok(login.clone());
+        }
+        let url = self.config.endpoints[member].clone();
+        let options = self.config.options(&url)?;
+        let login = async { Client::connect([url], Some(options)).await.map_err(classify) };
+        Ok(known.insert(login.boxed().shared()).clone())
     }
 }
 
@@ -114,9 +125,10 @@ fn classify(error: Error) -> StoreError {
     let remedy = match status.code() {
         Code::NotFound if message.contains("lease") => return StoreError::LeaseEnded,
         Code::ResourceExhausted if message.contains("space") => {
-            let cause = "etcd is out of space, and takes no changes; run `etcdctl compact` and `etcdctl defrag`, or \
-                         raise its --quota-backend-bytes, and then run `etcdctl alarm disarm`";
-            return StoreError::Refused(cause.to_owned());
+            return StoreError::Refused(format!(
+                "{FULL}, and takes no changes; run `etcdctl compact` and `etcdctl defrag`, or raise its \
+                 --quota-backend-bytes, and then run `etcdctl alarm disarm`"
+            ));
         }
         Code::InvalidArgument if message.contains("too many operations") || message.contains("too large") => {
             "run it with --max-txn-ops and --max-request-bytes at their defaults or above"

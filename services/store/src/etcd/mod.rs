@@ -23,6 +23,8 @@ const PAGE: i64 = 16_384;
 /// A watch on a frozen or isolated member is silent, so its reader is also woken this often.
 const WATCH_INTERVAL: Duration = Duration::from_millis(500);
 
+const CLOSING_TIME: Duration = Duration::from_secs(5);
+
 #[derive(Clone)]
 pub struct EtcdStore {
     endpoints: Arc<Endpoints>,
@@ -163,7 +165,12 @@ impl Store for EtcdStore {
         let renewal = self.endpoints.call(|mut client| async move {
             match client.lease_keep_alive(lease.0).await {
                 Err(etcd_client::Error::LeaseKeepAliveError(_)) => Ok(false),
-                opened => opened.map(|_| true),
+                // etcd counts a stream that is merely dropped as a failed call, which fires its stock alerts.
+                opened => opened.map(|(keeper, mut answers)| {
+                    drop(keeper);
+                    tokio::spawn(tokio::time::timeout(CLOSING_TIME, async move { answers.message().await }));
+                    true
+                }),
             }
         });
         renewal.await

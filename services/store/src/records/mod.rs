@@ -28,6 +28,8 @@ pub struct Stored {
     pub is_policy_unwritten: bool,
     /// What the embedded store's worker was last started with. A backup does not hold this.
     pub given: Option<Given>,
+    /// Only in a backup, and with a key for each port: the cables that were seen, which say whose key is needed where.
+    pub cables: weft_fabric::cabling::Cabling,
 }
 
 /// Reads everything, as it was at one moment.
@@ -57,6 +59,7 @@ impl Stored {
             adopt_live_lids: under(keys::ADOPT_LIVE_LIDS).next().is_some(),
             is_policy_unwritten: under(keys::UNWRITTEN).next().is_some(),
             given: under(keys::GIVEN).next().map(|entry| decode(&entry.key, &entry.value)).transpose()?,
+            cables: Default::default(),
         })
     }
 }
@@ -73,6 +76,7 @@ pub(crate) fn check_registration(record: &Record) -> Result<(), &'static str> {
         Record::Group(group) if !group.mlid.is_multicast() || !group.mgid.is_multicast() => {
             Err("a group needs a multicast LID and a multicast GID")
         }
+        Record::Alias(alias) if alias.index == 0 || alias.guid.0 == 0 => Err("an alias needs an index and a GUID above 0"),
         _ => Ok(()),
     }
 }

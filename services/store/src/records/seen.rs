@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use weft_fabric::cabling::{Bundle, Cabling};
 
 use super::{decode, encode};
-use crate::{Change, Entry, keys};
+use crate::{Change, Entry, Result, Store, keys};
+
+pub async fn load_seen(store: &dyn Store) -> Result<Seen> {
+    Ok(Seen::read(&store.list(keys::SEEN).await?.entries))
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Seen {

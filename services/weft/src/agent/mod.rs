@@ -83,6 +83,8 @@ impl Args {
             listener.url()
         );
 
+        let watched = agent.clone();
+        crate::supervisor::announce(move || drop(watched.check()));
         let (stop, probed) = (CancellationToken::new(), agent.clone());
         let served = tokio::try_join!(
             listener.serve(routes, stop.clone()).err_into(),

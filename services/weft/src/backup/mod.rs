@@ -131,7 +131,7 @@ async fn from_store(arguments: &StoreArgs) -> anyhow::Result<Stored> {
         }
         _ => error,
     })?;
-    Ok(weft_store::load(&*store).await?)
+    Ok(weft_store::backup::load(&*store).await?)
 }
 
 async fn from_worker(global: &Global, from_memory: bool) -> anyhow::Result<Stored> {

@@ -119,6 +119,8 @@ pub enum Format {
     Json = v1::TopologyFormat::Json as isize,
     Graphviz = v1::TopologyFormat::Graphviz as isize,
     Slurm = v1::TopologyFormat::Slurm as isize,
+    SlurmBlock = v1::TopologyFormat::SlurmBlock as isize,
+    SlurmYaml = v1::TopologyFormat::SlurmYaml as isize,
 }
 
 impl Command {

@@ -4,7 +4,7 @@ use anyhow::ensure;
 use itertools::Itertools;
 use weft_api::{Client, v1};
 
-use super::output::{count, gigabits, list, sorted, table, when, word};
+use super::output::{count, gigabits, list, sorted, table, unless_zero, when, word};
 use super::{all_pages, connect};
 use crate::Global;
 
@@ -40,10 +40,10 @@ impl Command {
                     anyhow::bail!("no host on the fabric is called {name:?}; see `weft hosts`");
                 }
                 global.show(&found, |hosts| {
-                    table(
-                        ["Host", "Active", "Rate", "Switches", "Problem"],
-                        sorted(hosts, |host| host.name.clone()).map(row),
-                    )
+                    let hosts = || sorted(hosts, |host| host.name.clone());
+                    let (all, functions) = (hosts().map(row), Vec::from_iter(hosts().flat_map(function_rows)));
+                    let functions = (!functions.is_empty()).then(|| table(["Host", "Port", "Virtual function", "LID"], functions));
+                    [table(["Host", "Active", "Rate", "Switches", "Problem"], all)].into_iter().chain(functions).join("\n\n")
                 })
             }
             Self::Paths { through, hostlist } => {
@@ -70,18 +70,10 @@ pub async fn members(client: &Client, given: Vec<String>) -> anyhow::Result<Vec<
     let hosts = if names.is_empty() { Vec::new() } else { named(client, &names).await? };
     let mut members =
         Vec::from_iter(given.into_iter().filter(|text| hosts.iter().all(|host| host.name != *text)));
-    for v1::Host { name, name_trusted, ports, missing_adapter_count } in hosts {
-        ensure!(
-            name_trusted,
-            "any host can call itself {name:?}; check `weft ports {name}` and give the GUIDs, or fix the names with \
-             `weft expected accept` or a node-name map"
-        );
-        let missing = count(missing_adapter_count, "adapter");
-        ensure!(
-            missing_adapter_count == 0,
-            "{name:?} lacks {missing}, which this would leave out; give the GUIDs"
-        );
-        members.extend(ports.into_iter().map(|port| port.guid));
+    for host in hosts {
+        members.extend(host.member_ports(true).map_err(anyhow::Error::msg)?);
+        let (name, missing) = (&host.name, count(host.missing_adapter_count, "adapter"));
+        ensure!(host.missing_adapter_count == 0, "{name:?} lacks {missing}, which this would leave out; give the GUIDs");
     }
     Ok(members)
 }
@@ -97,6 +89,15 @@ fn row(host: &v1::Host) -> [String; 5] {
         list(host.ports.iter().filter_map(|port| Some(&port.peer.as_ref()?.node_display_name)).unique()),
         list(problems.unique()),
     ]
+}
+
+fn function_rows(host: &v1::Host) -> impl Iterator<Item = [String; 4]> {
+    host.ports.iter().flat_map(|port| {
+        let virtual_ports = port.virtualization.iter().flat_map(|it| &it.ports).map(|it| (it.guid.as_str(), it.lid));
+        let unread = port.virtualization.iter().filter(|it| !it.believable).map(|_| ("in use, and unreadable", 0));
+        let all = port.alias_guids.iter().map(|guid| (guid.as_str(), 0)).chain(virtual_ports).chain(unread);
+        all.map(|(guid, lid)| [host.name.clone(), port.guid.clone(), guid.to_owned(), unless_zero(lid)])
+    })
 }
 
 fn crossing(found: &v1::GetCrossingHostsResponse) -> String {

@@ -9,12 +9,16 @@ use crate::Global;
 pub const EXAMPLES: &str = "\
 Examples:
   weft keys
-  (umask 077; weft keys sa > sa-key)    The SA_Key alone, in the form of a key file";
+  (umask 077; weft keys sa > sa-key)    The SA_Key alone, in the form of a key file
+  weft keys m --port leaf-3             What `smpquery -y` needs for that switch";
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Print only this key's value
     key: Option<Key>,
+    /// Show the M_Key that this port or switch holds, where each has its own
+    #[arg(long)]
+    port: Option<String>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -34,7 +38,7 @@ struct Keys {
 
 impl Arguments {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
-        let keys = connect(global).await?.subnet().reveal_keys(v1::RevealKeysRequest {}).await?.into_inner();
+        let keys = connect(global).await?.subnet().reveal_keys(v1::RevealKeysRequest { port: self.port.unwrap_or_default() }).await?.into_inner();
         let [m_key, sm_key, sa_key] =
             [keys.m_key, keys.sm_key, keys.sa_key].map(|key| format!("{key:#018x}"));
         match self.key {

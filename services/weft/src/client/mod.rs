@@ -8,10 +8,12 @@ mod expected;
 mod fabric;
 mod health;
 mod hosts;
+mod isolation;
 mod keys;
 mod lids;
 pub mod output;
 mod partition;
+mod partition_file;
 mod port;
 mod simulator;
 mod status;
@@ -50,6 +52,8 @@ pub enum Command {
     /// List, create and change partitions
     #[command(subcommand, after_help = partition::EXAMPLES)]
     Partition(partition::Command),
+    /// Prove from the ports' tables that nobody outside a partition can reach its members
+    Isolation(isolation::Arguments),
     #[command(flatten)]
     Subnet(subnet::Command),
     /// Pull and degrade cables, and reboot nodes in a simulated fabric
@@ -71,6 +75,7 @@ impl Command {
             Self::Lids(arguments) => arguments.run(global).await,
             Self::Port(command) => command.run(global).await,
             Self::Partition(command) => command.run(global).await,
+            Self::Isolation(arguments) => arguments.run(global).await,
             Self::Subnet(command) => command.run(global).await,
             Self::Sim(command) => command.run(global).await,
         };

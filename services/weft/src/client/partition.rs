@@ -4,7 +4,7 @@ use clap::{Args, Subcommand};
 use weft_api::{Client, v1};
 
 use super::output::{fields, gigabits, table, when, word};
-use super::{all_pages, connect, describe_change, hosts, report_change};
+use super::{all_pages, connect, describe_change, hosts, partition_file, report_change};
 use crate::Global;
 
 pub const EXAMPLES: &str = "\
@@ -59,6 +59,10 @@ pub enum Command {
         #[arg(required = true, value_delimiter = ',')]
         ports: Vec<String>,
     },
+    /// Print what the API has made, as a file for `weft partition apply`
+    Export,
+    /// Make the partitions in such a file exactly as it says
+    Apply(partition_file::Apply),
 }
 
 #[derive(Args)]
@@ -158,6 +162,8 @@ impl Command {
                     all_pages!(service, list_partitions(v1::ListPartitionsRequest::default()).partitions);
                 return global.show(&all, |all| table(HEADINGS, all.iter().map(row)));
             }
+            Self::Export => return partition_file::export(global, &client).await,
+            Self::Apply(apply) => return apply.run(global, &client).await,
             Self::Show { pkey: name } => {
                 let found = service.get_partition(v1::GetPartitionRequest { name }).await?.into_inner();
                 return global.show(&found.partition.unwrap_or_default(), describe);
@@ -199,7 +205,7 @@ impl Command {
             }
             Self::Add { target: target @ Target { dry_run: validate_only, wait, .. }, members } => {
                 let (name, members) = (target.pkey.clone(), members.messages(&client).await?);
-                let request = v1::AddMembersRequest { name, members, create_as: None, validate_only, wait };
+                let request = v1::AddMembersRequest { name, members, validate_only, wait, ..Default::default() };
                 (service.add_members(request).await?.into_inner().change, target)
             }
             Self::Remove { target: target @ Target { dry_run: validate_only, wait, .. }, ports } => {

@@ -80,7 +80,11 @@ struct KeyArgs {
     /// The M_Key, without which a port refuses to be configured [default: none]
     #[arg(long, value_name = "FILE")]
     m_key_file: Option<PathBuf>,
-    /// To a reader without the M_Key, a port at 0 shows it, at 1 hides it, and at 2 or 3 is silent [default: 0]
+    /// Give each port an M_Key of its own, derived from that one, which then stays secret
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    m_key_per_port: Option<bool>,
+    /// To a reader without the M_Key, a port at 0 shows it, at 1 hides it, and at 2 or 3 is silent [default: 0, or 2
+    /// with --m-key-per-port]
     #[arg(long, value_name = "0-3", value_parser = value_parser!(u8).range(..=3))]
     m_key_protection: Option<u8>,
     /// How long a port stays protected after a wrong M_Key if no SM shows the right one; 0 is for ever [default: 60]
@@ -236,6 +240,7 @@ impl KeyArgs {
         set(&mut keys.m_key.0, self.m_key_file.as_deref().map(read_key).transpose()?);
         set(&mut keys.sm_key.0, self.sm_key_file.as_deref().map(read_key).transpose()?);
         keys.sa_key = self.sa_key_file.as_deref().map(read_key).transpose()?.map(SmKey).or(keys.sa_key);
+        set(&mut keys.m_key_per_port, self.m_key_per_port);
         set(&mut keys.m_key_protection, self.m_key_protection);
         set(&mut keys.m_key_lease_seconds, self.m_key_lease);
         Ok(())

@@ -237,7 +237,7 @@ fn fresh_lids(fabric: &Fabric, lmc: Lmc, keeps_shown: bool) -> anyhow::Result<Li
         })
         .collect();
     let mut lids = LidMap::new();
-    let allocation = allocate(&claims, &lids, &Default::default(), Lid::LAST_UNICAST);
+    let allocation = allocate(&claims, &[], &lids, &Default::default(), Lid::LAST_UNICAST);
     if let Some((port, error)) = allocation.errors.first() {
         bail!("port {port} gets no LID: {error}");
     }

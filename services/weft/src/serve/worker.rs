@@ -14,7 +14,7 @@ use tonic::service::Routes;
 use tonic::transport::Uri;
 use weft_api::{ConnectError, Connector};
 use weft_fabric::opensm::conf::MAX_OUTSTANDING;
-use weft_fabric::opensm::guid2lid;
+use weft_fabric::opensm::{guid2lid, guid2mkey};
 use weft_manager::{Concern, Config, Manager, Parts, Role, Status};
 use weft_port::{PortSource, umad};
 use weft_server::agent::RemoteAgents;
@@ -25,6 +25,7 @@ use weft_store::{FileStore, MemoryStore, Store};
 
 use super::signals::{reload_at, stop_signal};
 use crate::client::load_topology;
+use crate::supervisor;
 use crate::config::{Configured, FileArgs, MonitorArgs, PolicyArgs, PortArgs, StoreArgs, duration_within};
 use crate::telemetry;
 
@@ -56,6 +57,15 @@ pub struct Serve {
     /// Take the LIDs in this guid2lid file of OpenSM's, if the store has none yet
     #[arg(long, value_name = "FILE")]
     guid2lid: Option<PathBuf>,
+    /// Also open ports with the keys in this guid2mkey file of another subnet manager's
+    #[arg(long, value_name = "FILE", requires = "neighbors")]
+    guid2mkey: Option<PathBuf>,
+    /// The neighbors file beside it, which says whose key is needed behind each cable
+    #[arg(long, value_name = "FILE", requires = "guid2mkey")]
+    neighbors: Option<PathBuf>,
+    /// Take over though opensm.conf enables virtual ports, of which Weft brings no new one up
+    #[arg(long, alias = "force")]
+    force_without_virtual_ports: bool,
     /// A ceiling on the SMPs in flight, beneath which the worker finds its own pace [default: 256]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=i64::from(MAX_OUTSTANDING)))]
     max_outstanding: Option<u16>,
@@ -111,12 +121,15 @@ impl Serve {
         };
         config.address = self.advertised(&listener)?;
 
-        let manager = self.start(config, self.ports(&configured, simulator.as_ref())).await?;
+        let manager = self.start(config, &configured, simulator.as_ref()).await?;
         let version = env!("CARGO_PKG_VERSION");
         tracing::info!("Weft {version} serves its API and its console at {}", listener.url());
         configured.warnings().for_each(|warning| tracing::warn!("{warning}"));
         tokio::spawn(reload_at(hangup, manager.clone()));
         telemetry.observe(&manager);
+        let watched = manager.clone();
+        // It takes the locks that a deadlocked worker would hold.
+        supervisor::announce(move || drop((watched.status(), watched.problems(), watched.smps_sent())));
 
         let stop = CancellationToken::new();
         let api = Api {
@@ -155,6 +168,8 @@ impl Serve {
         config.node = node;
         config.policy = policy.clone();
         config.lids = self.guid2lid.as_deref().map(guid2lid::read).transpose()?.unwrap_or_default();
+        config.foreign_keys = self.guid2mkey.as_deref().map(guid2mkey::read_keys).transpose()?.unwrap_or_default().into();
+        config.foreign_neighbors = self.neighbors.as_deref().map(guid2mkey::read_neighbors).transpose()?.unwrap_or_default();
         config.lease = self.lease_ttl.unwrap_or(config.lease);
         config.accept_other_fabric = self.accept_other_fabric;
         self.monitor.configure(&mut config, self.store.state_dir.as_deref());
@@ -192,20 +207,30 @@ impl Serve {
         Arc::new(umad::source(selector))
     }
 
-    async fn start(&self, config: Config, ports: Arc<dyn PortSource>) -> anyhow::Result<Manager> {
+    async fn start(&self, config: Config, configured: &Configured, simulator: Option<&Simulator>) -> anyhow::Result<Manager> {
         let new_directory = self.store.state_dir.as_ref().filter(|directory| !directory.exists());
         let store: Arc<dyn Store> = match self.simulate {
             Some(_) if !self.store.is_given() => Arc::new(MemoryStore::new()),
             _ => self.store.open()?,
         };
         let peers = Arc::new(RemotePeers::new(self.security.credentials()));
-        let started = Manager::start(config, Parts { store, ports, peers }).await;
+        let started = async {
+            let needs_force = configured.opensm.enables_virtual_ports() && !self.force_without_virtual_ports;
+            if needs_force && !matches!(weft_store::load_policy(&*store).await, Ok(Some(_))) {
+                bail!(
+                    "opensm.conf enables virtual ports. Under Weft the running ones keep their LIDs, but no other comes \
+                     up or gets a partition. If you use none, or accept that, add --force-without-virtual-ports"
+                );
+            }
+            Ok(Manager::start(config, Parts { store, ports: self.ports(configured, simulator), peers }).await?)
+        }
+        .await;
         if let (Err(_), Some(directory)) = (&started, new_directory) {
             std::fs::remove_file(directory.join(FileStore::NAME))
                 .and_then(|()| std::fs::remove_dir(directory))
                 .ok();
         }
-        Ok(started?)
+        started
     }
 }
 

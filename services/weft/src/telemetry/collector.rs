@@ -1,11 +1,31 @@
 //! Where traces and metrics go: to `--otlp-endpoint`, or to where OpenTelemetry's standard variables say.
 
+use tonic::transport::{Certificate, ClientTlsConfig, Identity};
+
 /// The parser of a collector's URL.
 pub(super) fn url(text: &str) -> Result<String, &'static str> {
     let uri = text.parse::<tonic::transport::Uri>().ok();
-    uri.filter(|uri| uri.scheme_str() == Some("http") && uri.host().is_some_and(|host| !host.is_empty()))
+    uri.filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|host| !host.is_empty()))
         .map(|_| text.to_owned())
-        .ok_or("expected a URL like http://127.0.0.1:4317; for TLS, run a collector beside Weft")
+        .ok_or("expected a URL like http://127.0.0.1:4317 or https://collector:4317")
+}
+
+/// For an https collector. Without an authority in the standard variables, those of the machine are trusted.
+pub(super) fn tls(signal: &str) -> Result<ClientTlsConfig, String> {
+    let read = |name: &str| {
+        let names = [format!("OTEL_EXPORTER_OTLP_{signal}_{name}"), format!("OTEL_EXPORTER_OTLP_{name}")];
+        let given = names.iter().find_map(|name| Some((name, std::env::var_os(name).filter(|it| !it.is_empty())?)));
+        given.map(|(name, path)| std::fs::read(path).map_err(|error| format!("{name} cannot be read: {error}"))).transpose()
+    };
+    let tls = match read("CERTIFICATE")? {
+        Some(authority) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority)),
+        None => ClientTlsConfig::new().with_native_roots(),
+    };
+    match (read("CLIENT_CERTIFICATE")?, read("CLIENT_KEY")?) {
+        (Some(certificate), Some(key)) => Ok(tls.identity(Identity::from_pem(certificate, key))),
+        (None, None) => Ok(tls),
+        _ => Err("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY go together".to_owned()),
+    }
 }
 
 /// The collector of `signal`, which is `TRACES` or `METRICS`. An error says why the variables cannot be followed.
@@ -49,7 +69,8 @@ mod tests {
             ("OTEL_TRACES_EXPORTER", "none", Ok(None)),
             ("OTEL_SDK_DISABLED", "TRUE", Ok(None)),
             ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf", Err(true)),
-            ("OTEL_EXPORTER_OTLP_ENDPOINT", "https://all:4317", Err(true)),
+            ("OTEL_EXPORTER_OTLP_ENDPOINT", "https://all:4317", Ok(Some("https://all:4317"))),
+            ("OTEL_EXPORTER_OTLP_ENDPOINT", "all:4317", Err(true)),
         ] {
             let variables = [(name, value), ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://all:4317")];
             let found = from_environment("TRACES", |wanted| {

@@ -17,7 +17,7 @@ use futures::FutureExt;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::MeterProvider;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{ExporterBuildError, MetricExporter, SpanExporter, WithExportConfig};
+use opentelemetry_otlp::{ExporterBuildError, MetricExporter, SpanExporter, WithExportConfig, WithTonicConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -96,15 +96,11 @@ impl Args {
             .build();
         let mut metrics = SdkMeterProvider::builder().with_resource(resource.clone()).with_view(ports::view);
         let mut warnings = Vec::new();
-        let spans = self.exporter("TRACES", &mut warnings, |url| {
-            SpanExporter::builder().with_tonic().with_endpoint(url).build()
-        });
+        let spans = self.exporter("TRACES", &mut warnings, SpanExporter::builder().with_tonic(), |it| it.build());
         let traces = spans.map(|spans| {
             SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(spans).build()
         });
-        let series = self.exporter("METRICS", &mut warnings, |url| {
-            MetricExporter::builder().with_tonic().with_endpoint(url).build()
-        });
+        let series = self.exporter("METRICS", &mut warnings, MetricExporter::builder().with_tonic(), |it| it.build());
         let is_exported = series.is_some();
         if let Some(series) = series {
             metrics = metrics.with_periodic_exporter(series);
@@ -132,17 +128,22 @@ impl Args {
     }
 
     /// OpenTelemetry's variables may be set for a whole machine, so one that Weft cannot follow does not stop it.
-    fn exporter<T>(
+    fn exporter<B: WithExportConfig + WithTonicConfig, T>(
         &self,
         signal: &str,
         warnings: &mut Vec<String>,
-        build: impl FnOnce(String) -> Result<T, ExporterBuildError>,
+        builder: B,
+        build: impl FnOnce(B) -> Result<T, ExporterBuildError>,
     ) -> Option<T> {
         let url = match &self.otlp_endpoint {
             Some(url) => Ok(Some(url.clone())),
             None => collector::from_environment(signal, |name| std::env::var(name).ok()),
         };
-        let built = url.and_then(|url| url.map(build).transpose().map_err(|error| error.to_string()));
+        let connect = |url: String| {
+            let builder = if url.starts_with("https") { builder.with_tls_config(collector::tls(signal)?) } else { builder };
+            build(builder.with_endpoint(url)).map_err(|error| error.to_string())
+        };
+        let built = url.and_then(|url| url.map(connect).transpose());
         built.unwrap_or_else(|cause| {
             warnings.push(format!("no {} are exported: {cause}", signal.to_lowercase()));
             None

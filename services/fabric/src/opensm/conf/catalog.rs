@@ -6,13 +6,12 @@ use crate::opensm::words::{nearest, number};
 /// Features that Weft lacks: the settings, the values that leave the feature off, and what is lost otherwise.
 #[rustfmt::skip]
 const FEATURES: &[(&str, &str, &str)] = &[
-    ("virt_enabled", "0 1", "SR-IOV virtual ports get no GUIDs or LIDs"),
-    ("sm_assigned_guid", "0", "virtual functions get no alias GUIDs"),
+    ("virt_enabled", "0 1", "running virtual ports keep their LIDs, but no other comes up or gets a partition"),
+    ("sm_assigned_guid", "0", "the alias GUIDs that Weft makes up have 0 in that byte"),
     ("sharp_enabled", "0 1", "SHARP is not turned on in switches"),
     ("congestion_control mlnx_congestion_control", "FALSE 0 1", "congestion control is not configured"),
-    ("perfmgr", "FALSE", "performance counters are not collected"),
+    ("perfmgr", "FALSE", "Weft reads the counters by its own settings; see --counter-interval"),
     ("event_plugin_name plugin_name", "", "plugins are not loaded"),
-    ("m_key_per_port", "FALSE", "all ports share one M_Key"),
     ("cc_key_enable vs_key_enable n2n_key_enable", "0 1", "keys other than M_Key are not set"),
     ("max_op_vls_ca max_op_vls_sw max_op_vls_rtr", "0", "max_op_vls holds for every type of port"),
     ("max_neighbor_mtu", "0 5", "links get their largest MTU, unless it is limited port by port"),
@@ -45,14 +44,15 @@ const FEATURES: &[(&str, &str, &str)] = &[
     ("override_create_mcg_sl", "255", "a group has the service level that its creator asks for"),
     ("consolidate_ipv4_mask", "0xffffffff", "each IPv4 group has an MLID of its own"),
     ("enable_quirks", "FALSE", "paths give the links' own MTU, to the oldest adapters too"),
-    ("sa_enhanced_trust_model", "FALSE", "the SA trusts by SA_Key alone"),
+    ("sa_enhanced_trust_model", "FALSE", "the SA keeps hosts to their partitions and own ports, but lets them list what they can see"),
     ("sa_pr_full_world_queries_allowed", "TRUE", "a host may ask for all paths that it can see, up to the SA's limit"),
     ("sa_rate_threshold", "0", "the SA has its own limits for each requester"),
     ("service_name2key_map_file", "", "service names are not bound to keys"),
     ("sa_db_file", "", "the SA's records are not imported; hosts register again"),
     ("enhanced_qos_policy_file", "", "rate limits are not configured"),
-    ("tenants_policy_enabled router_policy_enabled topo_config_enabled fast_recovery_enabled rtr_aguid_enable \
+    ("tenants_policy_enabled router_policy_enabled fast_recovery_enabled rtr_aguid_enable \
       support_mlnx_enhanced_link", "FALSE 0", "Weft has no such feature"),
+    ("topo_config_enabled", "FALSE 0", "import the plan with `weft expected import`; no port is disabled for it"),
     ("device_configuration_file verbose_bypass_policy_file hm_ports_health_policy_file held_back_sw_file", "",
      "the file is not read"),
     ("port_prof_ignore_file hop_weights_file dimn_ports_file port_search_ordering_file lid_matrix_dump_file \

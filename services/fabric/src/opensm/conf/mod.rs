@@ -43,6 +43,13 @@ pub struct Conf {
     pub settings: Vec<Setting>,
 }
 
+impl Conf {
+    /// Whether its subnet manager brings up virtual ports.
+    pub fn enables_virtual_ports(&self) -> bool {
+        self.settings.iter().any(|it| it.key == "virt_enabled" && it.verdict == Verdict::Unsupported)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Setting {
     /// Absent for a file that OpenSM reads without being told to.
@@ -78,6 +85,7 @@ macro_rules! setters {
 const APPLIED: &[(&str, Setter)] = setters!(|reader, value| {
     "guid" => reader.conf.port_guid = positive(value)?.map(PortGuid),
     "m_key" => reader.policy().keys.m_key.0 = numeric(value)?,
+    "m_key_per_port" => reader.policy().keys.m_key_per_port = boolean(value)?,
     "m_key_lease_period" => reader.policy().keys.m_key_lease_seconds = numeric(value)?,
     "m_key_protection_level" => reader.policy().keys.m_key_protection = numeric(value)?,
     "sm_key" => reader.policy().keys.sm_key.0 = numeric(value)?,
@@ -146,9 +154,10 @@ pub fn parse(
     }
     let last_lines: BTreeMap<_, _> = entries.iter().map(|entry| (entry.key.clone(), entry.line)).collect();
     // `qos` decides whether the tables count, and a table for one type of port wins over the general one.
-    // `routing_engine` decides whether `lfts_file` counts.
+    // `routing_engine` decides whether `lfts_file` counts, and `m_key_per_port` needs `m_key`.
     entries.sort_by_key(|entry| {
-        (entry.key != "qos", port_type(&entry.key).is_some() || entry.key == "lfts_file")
+        let is_late = port_type(&entry.key).is_some() || ["lfts_file", "m_key_per_port"].contains(&entry.key.as_str());
+        (entry.key != "qos", is_late)
     });
 
     let mut reader =
@@ -200,6 +209,11 @@ impl Reader<'_> {
     fn set(&mut self, key: &str, value: &str) -> Result<Judgement, String> {
         if let Some((_, setter)) = APPLIED.iter().find(|(known, _)| *known == key) {
             setter(self, value)?;
+            let keys = &mut self.conf.policy.keys;
+            if keys.m_key_per_port && keys.m_key == weft_mad::MKey::NONE {
+                keys.m_key_per_port = false;
+                return Ok(unsupported("m_key is 0; give Weft --m-key-per-port, with a secret in --m-key-file"));
+            }
             self.conf.policy.validate().map_err(|error| error.0)?;
             return Ok(match (key, positive::<u64>(value)) {
                 ("sweep_interval", Ok(None)) => unsupported("periodic sweeps cannot be turned off"),
@@ -211,6 +225,10 @@ impl Reader<'_> {
                 ("m_key_lease_period", Ok(None)) => (
                     Verdict::Applied,
                     "with no lease, a lost M_Key is a lockout; remove the line to get 60 s".to_owned(),
+                ),
+                ("m_key_per_port", _) if self.conf.policy.keys.m_key_per_port => (
+                    Verdict::Applied,
+                    "Weft derives other keys from m_key; give it --guid2mkey and --neighbors to take over".to_owned(),
                 ),
                 ("sa_key", _) if self.conf.policy.keys.has_well_known_sa_key() => (
                     Verdict::Applied,

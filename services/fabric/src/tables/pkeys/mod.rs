@@ -1,5 +1,6 @@
 //! P_Key tables, and their enforcement by the switch ports that face hosts.
 
+pub mod isolation;
 mod layout;
 mod roster;
 #[cfg(test)]
@@ -123,6 +124,7 @@ impl Planner<'_> {
         for (id, node, port) in end_ports(fabric) {
             let Some(guid) = port.guid else { continue };
             let entitlement = roster.entitlement(guid, node.info.node_type());
+            port.function_guids().for_each(|function| self.find_function(&roster, id, function));
             let held = port.pkeys.as_deref().map(|present| {
                 let first = entitlement.index0(present);
                 keys_of(&self.fill(id, id, present, &entitlement.keys, first))
@@ -140,6 +142,18 @@ impl Planner<'_> {
                     self.plan.enforce.insert(id.port(number), (false, false));
                 }
             }
+        }
+    }
+
+    fn find_function(&mut self, roster: &Roster<'_>, id: PortId, function: PortGuid) {
+        let lacks = roster.listing(function);
+        if !lacks.is_empty() {
+            let cause = format!(
+                "has the virtual function {function}, which partition {} lists; Weft writes the P_Keys of physical \
+                 ports only, so list the port's GUID instead",
+                name_first(&lacks)
+            );
+            self.report(id, lacks, &cause);
         }
     }
 

@@ -5,7 +5,7 @@ mod slurm;
 
 use weft_mad::{Lid, NodeType, PortInfo, SMP_DATA_SIZE, SwitchInfo};
 
-pub use self::slurm::slurm;
+pub use self::slurm::{slurm, slurm_blocks, slurm_yaml};
 use crate::{Fabric, Node, Policy, PortId, Subnet};
 
 /// What is exported: a subnet, whose nodes go by the node-name map, or a bare fabric.

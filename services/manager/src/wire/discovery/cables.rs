@@ -47,8 +47,10 @@ impl Observer<'_> {
             self.model.obstruct(exit, Obstacle::TooFar);
             return None;
         };
-        let expected = fabric.port(exit).peer.map(|peer| fabric.node(peer.node).guid());
-        let mut request = Request::get::<NodeInfo>(route, expected, 0);
+        let (peer, is_new) = (fabric.port(exit).peer, fabric.port(exit).state() <= Some(PortState::INIT));
+        let mut request = Request::get::<NodeInfo>(route, peer.map(|peer| fabric.node(peer.node).guid()), 0)
+            .for_port(peer.and_then(|peer| fabric.end_port_guid(peer)))
+            .beyond((fabric.end_port_guid(exit)?, exit.number), is_new);
         // Waiting out every retry for a node that is known to be silent would delay other repairs.
         if self.model.obstacles.get(&fabric.key(exit)) == Some(&Obstacle::Silent) {
             request = request.with_retries(0);

@@ -9,6 +9,7 @@ use weft_mad::{PKey, Rate, printable};
 use super::layer::{self, Setting};
 use crate::api::error::invalid;
 use crate::api::settings::mtu;
+use crate::api::view::View;
 
 pub fn key(field: &str, name: &str) -> Result<PKey, Status> {
     let text = name.trim_start_matches("partitions/");
@@ -97,8 +98,8 @@ pub fn describe(setting: &Setting) -> String {
     }
 }
 
-pub fn show(policy: &Policy, key: PKey, partition: &Partition) -> v1::Partition {
-    let members = partition.members.iter().map(|member| v1::PartitionMember {
+pub fn show(view: &View, policy: &Policy, key: PKey, partition: &Partition) -> v1::Partition {
+    let members = partition.members.iter().filter(|member| view.has_member(member.selector)).map(|member| v1::PartitionMember {
         port: member.selector.to_string(),
         membership: match member.membership {
             Membership::Limited => v1::Membership::Limited,

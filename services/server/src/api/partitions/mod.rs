@@ -1,6 +1,8 @@
 //! The partition service.
 
+mod apply;
 mod checks;
+mod isolation;
 mod layer;
 mod messages;
 
@@ -21,6 +23,7 @@ use super::error::failed;
 use super::mask;
 use super::page::Page;
 use super::service::{Reply, Service, asked, reply};
+use super::view::View;
 
 /// An event names this many members, and counts the rest.
 const NAMED_MEMBERS: usize = 16;
@@ -30,9 +33,9 @@ pub fn member_selector(text: &str) -> Result<Selector, Status> {
     messages::selector("ports", text)
 }
 
-fn get(policy: &Policy, key: PKey) -> Result<Partition, OperationError> {
+fn get(view: &View, policy: &Policy, key: PKey) -> Result<Partition, OperationError> {
     let partition = policy.partition(key).ok_or_else(|| layer::missing(key))?;
-    Ok(messages::show(policy, key, &partition))
+    Ok(messages::show(view, policy, key, &partition))
 }
 
 fn all_settings(given: &Partition) -> Result<Vec<Setting>, Status> {
@@ -55,27 +58,31 @@ impl PartitionService for Service {
         &self,
         request: Request<ListPartitionsRequest>,
     ) -> Reply<ListPartitionsResponse> {
-        let (request, policy) = (request.into_inner(), self.subnet_in_turn().await.policy.clone());
-        let keyed = policy.partition_keys().map(|key| (key.0.into(), key));
+        let (view, request, policy) = (View::of(&request), request.into_inner(), self.subnet_in_turn().await.policy.clone());
+        let is_wanted = |key: &PKey| view.has_key(*key) && (!request.api_only || policy.api_partitions.contains_key(key));
+        let keyed = policy.partition_keys().filter(is_wanted).map(|key| (key.0.into(), key));
+        let find = |key| if request.api_only { policy.api_partitions.get(&key).cloned() } else { policy.partition(key) };
         let (partitions, next_page_token) = Page::new(request.page_size, &request.page_token)?
-            .fill(keyed, |key| messages::show(&policy, key, &policy.partition(key).unwrap_or_default()));
+            .fill(keyed, |key| messages::show(&view, &policy, key, &find(key).unwrap_or_default()));
         reply(ListPartitionsResponse { partitions, next_page_token })
     }
 
     async fn get_partition(&self, request: Request<GetPartitionRequest>) -> Reply<GetPartitionResponse> {
-        let key = messages::key("name", &request.get_ref().name)?;
-        reply(GetPartitionResponse { partition: Some(get(&self.subnet().policy, key).map_err(failed)?) })
+        let (view, key) = (View::of(&request), messages::key("name", &request.get_ref().name)?);
+        view.check(key, [])?;
+        reply(GetPartitionResponse { partition: Some(get(&view, &self.subnet().policy, key).map_err(failed)?) })
     }
 
     async fn create_partition(
         &self,
         request: Request<CreatePartitionRequest>,
     ) -> Reply<CreatePartitionResponse> {
-        let (request, change) = asked(request);
+        let (view, (request, change)) = (View::of(&request), asked(request));
         let given = request.partition.unwrap_or_default();
         let key = messages::key("partition.pkey", &given.pkey)?;
         let (settings, members) = (all_settings(&given)?, messages::members(&given.members)?);
-        let subnet = self.subnet();
+        view.check(key, members.iter().map(|member| member.selector))?;
+        let (subnet, seer) = (self.subnet(), view.clone());
         let summary = format!(
             "create partition {key} with {}",
             name_some(members.iter().map(|member| member.selector))
@@ -85,55 +92,61 @@ impl PartitionService for Service {
         let change =
             ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
         let edit = move |policy: &mut Policy| {
-            checks::addition(&subnet, policy, &members)?;
+            checks::addition(&seer, &subnet, policy, &members)?;
             layer::create(policy, key, settings)?;
             layer::add(policy, key, members)?;
-            get(policy, key)
+            get(&seer, policy, key)
         };
         let (change, partition) = self.change_policy_and_get(change, edit).await?;
-        reply(CreatePartitionResponse { partition: Some(partition), change: Some(change) })
+        reply(CreatePartitionResponse { partition: Some(partition), change: view.change(change) })
     }
 
     async fn update_partition(
         &self,
         request: Request<UpdatePartitionRequest>,
     ) -> Reply<UpdatePartitionResponse> {
-        let (request, change) = asked(request);
+        let (view, (request, change)) = (View::of(&request), asked(request));
         let given = request.partition.unwrap_or_default();
         let key = messages::key("partition.name", &given.name)?;
+        view.check(key, [])?;
         let settings = mask::select(request.update_mask.as_ref(), messages::settings(&given)?)?;
         let described: Vec<_> = settings.iter().map(messages::describe).collect();
         let summary = format!("set partition {key}: {}", described.join(", "));
         let subject = Subject::Partition { key, members: Vec::new() };
         let change =
             ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
-        let edit =
-            move |policy: &mut Policy| layer::update(policy, key, settings).and_then(|()| get(policy, key));
+        let seer = view.clone();
+        let edit = move |policy: &mut Policy| {
+            checks::is_callers_alone(&seer, policy, key)?;
+            layer::update(policy, key, settings).and_then(|()| get(&seer, policy, key))
+        };
         let (change, partition) = self.change_policy_and_get(change, edit).await?;
-        reply(UpdatePartitionResponse { partition: Some(partition), change: Some(change) })
+        reply(UpdatePartitionResponse { partition: Some(partition), change: view.change(change) })
     }
 
     async fn delete_partition(
         &self,
         request: Request<DeletePartitionRequest>,
     ) -> Reply<DeletePartitionResponse> {
-        let (request, change) = asked(request);
+        let (view, (request, change)) = (View::of(&request), asked(request));
         let key = messages::key("name", &request.name)?;
-        let summary = format!("delete partition {key}");
+        view.check(key, [])?;
+        let (summary, seer) = (format!("delete partition {key}"), view.clone());
         let subject = Subject::Partition { key, members: Vec::new() };
         let change =
             ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
         let edit = move |policy: &mut Policy| match request.allow_missing && !layer::exists(policy, key) {
             true => Ok(()),
-            false => layer::delete(policy, key),
+            false => checks::is_callers_alone(&seer, policy, key).and_then(|()| layer::delete(policy, key)),
         };
-        reply(DeletePartitionResponse { change: Some(self.change_policy(change, edit).await?) })
+        reply(DeletePartitionResponse { change: view.change(self.change_policy(change, edit).await?) })
     }
 
     async fn add_members(&self, request: Request<AddMembersRequest>) -> Reply<AddMembersResponse> {
-        let (request, change) = asked(request);
+        let (view, (request, change)) = (View::of(&request), asked(request));
         let (key, members) = (messages::key("name", &request.name)?, messages::members(&request.members)?);
-        let subnet = self.subnet();
+        view.check(key, members.iter().map(|member| member.selector))?;
+        let (subnet, seer) = (self.subnet(), view.clone());
         let settings = request.create_as.as_ref().map(all_settings).transpose()?;
         let summary =
             format!("add {} to partition {key}", name_some(members.iter().map(|member| member.selector)));
@@ -142,20 +155,24 @@ impl PartitionService for Service {
         let change =
             ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
         let edit = move |policy: &mut Policy| {
-            checks::addition(&subnet, policy, &members)?;
+            checks::addition(&seer, &subnet, policy, &members)?;
+            if request.physical_only {
+                checks::no_functions(&subnet, &members)?;
+            }
             if let Some(settings) = settings.filter(|_| !layer::exists(policy, key)) {
                 layer::create(policy, key, settings)?;
             }
             layer::add(policy, key, members)
         };
-        reply(AddMembersResponse { change: Some(self.change_policy(change, edit).await?) })
+        reply(AddMembersResponse { change: view.change(self.change_policy(change, edit).await?) })
     }
 
     async fn remove_members(&self, request: Request<RemoveMembersRequest>) -> Reply<RemoveMembersResponse> {
-        let (request, change) = asked(request);
+        let (view, (request, change)) = (View::of(&request), asked(request));
         let key = messages::key("name", &request.name)?;
         let selectors: BTreeSet<_> =
             request.ports.iter().map(|port| messages::selector("ports", port)).collect::<Result<_, _>>()?;
+        view.check(key, selectors.iter().copied())?;
         let summary = format!("remove {} from partition {key}", name_some(selectors.iter().copied()));
         let subject = Subject::Partition { key, members: selectors.iter().copied().collect() };
         let change =
@@ -168,6 +185,16 @@ impl PartitionService for Service {
                 checks::not_full_by_class(&subnet, policy, key, &selectors)
             }
         };
-        reply(RemoveMembersResponse { change: Some(self.change_policy(change, edit).await?) })
+        reply(RemoveMembersResponse { change: view.change(self.change_policy(change, edit).await?) })
+    }
+
+    async fn apply_partitions(&self, request: Request<ApplyPartitionsRequest>) -> Reply<ApplyPartitionsResponse> {
+        reply(self.apply(request).await?)
+    }
+
+    async fn get_isolation(&self, request: Request<GetIsolationRequest>) -> Reply<GetIsolationResponse> {
+        let (view, key) = (View::of(&request), messages::key("name", &request.get_ref().name)?);
+        view.check(key, [])?;
+        reply(self.isolation(&view, key).await?)
     }
 }

@@ -1,16 +1,21 @@
 //! The machines that adapters are in.
 
+mod hostlist;
+mod places;
+
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use weft_mad::{NodeGuid, NodeType};
 
+pub use self::hostlist::{expand, hostlist};
+pub use self::places::{Places, switch_name};
 use crate::{Node, NodeId, PortId, Subnet};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
-    /// `None` where its adapters have only the name that they came with.
+    /// `None` where its adapters have only the name that they came with, or one that an operator gave to others.
     pub name: Option<String>,
     pub adapters: Vec<NodeId>,
     /// Whether an operator gave each of its adapters that name, in the node-name map or the cabling plan. Any host
@@ -18,6 +23,8 @@ pub struct Host {
     pub is_name_trusted: bool,
     /// The adapters to which an operator gave that name, and that are not on the fabric.
     pub missing_adapters: usize,
+    /// Whether two of its adapters give themselves the same description, as two on one machine would not.
+    pub is_contested: bool,
 }
 
 impl Host {
@@ -53,16 +60,18 @@ pub fn hosts(subnet: &Subnet) -> Vec<Host> {
     let named = planned.chain(policy.node_names.iter().map(|(&guid, name)| (guid, name)));
     let names: FxHashMap<NodeGuid, &str> =
         named.filter_map(|(guid, name)| Some((guid, host_name(name)?))).collect();
+    let taken = FxHashSet::from_iter(names.values().copied());
     let mut hosts = BTreeMap::<Result<String, NodeGuid>, Host>::new();
     for (id, node) in subnet.fabric().nodes().filter(|(_, node)| is_host_adapter(node)) {
         let (given, description) = (names.get(&node.guid()).copied(), node.description.to_string());
-        let name = given.or(host_name(&description)).map(str::to_owned);
+        let name = given.or(host_name(&description).filter(|name| !taken.contains(name))).map(str::to_owned);
         let chassis = Some(node.info.system_image_guid()).filter(|guid| guid.0 != 0).unwrap_or(node.guid());
         let host = hosts.entry(name.clone().ok_or(chassis)).or_insert(Host {
             name,
             adapters: Vec::new(),
             is_name_trusted: true,
             missing_adapters: 0,
+            is_contested: false,
         });
         host.adapters.push(id);
         host.is_name_trusted &= given.is_some();
@@ -70,36 +79,10 @@ pub fn hosts(subnet: &Subnet) -> Vec<Host> {
     for (_, &name) in names.iter().filter(|(guid, _)| subnet.fabric().find(**guid).is_none()) {
         hosts.entry(Ok(name.to_owned())).and_modify(|host| host.missing_adapters += 1);
     }
+    for host in hosts.values_mut().filter(|host| host.name.is_some() && !host.is_name_trusted) {
+        host.is_contested = !host.adapters.iter().map(|&id| subnet.fabric().node(id).description.to_string()).all_unique();
+    }
     hosts.into_values().collect()
-}
-
-/// Slurm's short form of a list of hosts, such as `gpu[01-04,07],login`.
-pub fn hostlist<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
-    let mut groups = BTreeMap::<&str, Vec<&str>>::new();
-    for name in names {
-        let prefix = name.trim_end_matches(|letter: char| letter.is_ascii_digit());
-        match &name[prefix.len()..] {
-            digits if (1..=9).contains(&digits.len()) => groups.entry(prefix).or_default().push(digits),
-            _ => groups.entry(name).or_default().push(""),
-        }
-    }
-    let mut parts = Vec::new();
-    for (prefix, mut numbers) in groups {
-        numbers.sort_by_key(|digits| (digits.len(), *digits));
-        numbers.dedup();
-        parts.extend(numbers.extract_if(.., |digits| digits.is_empty()).map(|_| prefix.to_owned()));
-        let follows = |one: &&str, next: &&str| {
-            one.parse::<u32>().is_ok_and(|number| format!("{:01$}", number + 1, one.len()) == *next)
-        };
-        let mut ranges =
-            numbers.chunk_by(follows).map(|run| [run[0], run[run.len() - 1]].into_iter().dedup().join("-"));
-        match numbers[..] {
-            [] => {}
-            [only] => parts.push(format!("{prefix}{only}")),
-            _ => parts.push(format!("{prefix}[{}]", ranges.join(","))),
-        }
-    }
-    parts.join(",")
 }
 
 #[cfg(test)]
@@ -110,12 +93,6 @@ mod tests {
     use crate::Policy;
     use crate::cabling::Cabling;
     use crate::topology::Builder;
-
-    #[test]
-    fn a_hostlist_keeps_each_names_digits() {
-        let names = "gpu02 gpu01 gpu03 gpu07 gpu09 gpu10 login n9 n10 n n1 db1 gpu01 x099 x100";
-        assert_eq!(hostlist(names.split(' ')), "db1,gpu[01-03,07,09-10],login,n,n[1,9-10],x[099-100]");
-    }
 
     #[test]
     fn adapters_are_grouped_by_name_and_the_plan_outranks_what_a_host_says() {
@@ -146,6 +123,9 @@ mod tests {
         let policy = Arc::new(Policy { cabling: Cabling::of(&first), ..Policy::default() });
         let second =
             Subnet::new(fabric_with(["a mlx5_0", "a mlx5_1", "a mlx5_2", "b mlx5_1"]), policy, Vec::new());
-        assert_eq!(summary(&second), [("a".into(), 2, true), ("b".into(), 2, false)]);
+        assert_eq!(summary(&second), [("a".into(), 2, true), ("b".into(), 1, true), (String::new(), 1, false)]);
+
+        let twins = Subnet::new(fabric_with(["a mlx5_0", "a mlx5_1", "b mlx5_0", "b mlx5_0"]), Arc::default(), Vec::new());
+        assert_eq!(Vec::from_iter(hosts(&twins).iter().map(|host| host.is_contested)), [false, true]);
     }
 }
