@@ -3,7 +3,7 @@
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .PHONY: build demo test test-grpcurl test-users lint test-faults test-kernel test-hosts test-hosts-quick
-.PHONY: test-kubernetes package benchmark fuzz soak
+.PHONY: test-kubernetes benchmark-kubernetes package benchmark fuzz soak
 
 need = . deploy/tools.sh; need_debian
 to_build := gcc libc6-dev libibumad-dev protobuf-compiler libprotobuf-dev
@@ -77,6 +77,9 @@ test-hosts-quick:
 
 test-kubernetes: build
 	tests/kubernetes/run $(release)
+
+benchmark-kubernetes: build
+	tests/kubernetes/run $(release) benchmark
 
 package: build
 	@$(need) dpkg-dev

@@ -75,6 +75,21 @@ service:
   type: ClusterIP
   port: 7471
 
+# UFM's REST calls, on the same Service.
+ufm:
+  enabled: false
+  port: 443
+
+# Partition resources, and Nodes' labels and conditions. Only one release in a cluster may have it.
+controller:
+  enabled: false
+  leafLabel: fabric.weft/leaf
+  blockLabel: fabric.weft/spine-block
+  nodeSelector: {}
+  tolerations: []
+  resources:
+    requests: { cpu: 50m, memory: 64Mi }
+
 serviceMonitor:
   enabled: false
   interval: 15s
@@ -91,7 +106,8 @@ dashboard:
   labels: { grafana_dashboard: "1" }
 
 networkPolicy:
-  # Lets only workers reach agents, and only workers and these peers reach the API and the metrics.
+  # Lets only workers reach agents, and only Weft's pods and these peers reach the API and the metrics. A caller on
+  # the host's network matches no podSelector, and needs an ipBlock.
   enabled: false
   apiFrom: []
   metricsFrom: []

@@ -4,6 +4,8 @@ set -euo pipefail
 chart=$1/helm/weft
 # shellcheck source=tests/kubernetes/cluster.sh
 . "$1/tests/kubernetes/cluster.sh"
+# shellcheck source=tests/kubernetes/controller.sh
+. "$1/tests/kubernetes/controller.sh"
 
 finish() {
     local status=$?
@@ -11,7 +13,7 @@ finish() {
     if [ $status -ne 0 ]; then
         kubectl get pods
         kubectl get events --field-selector type=Warning
-        kubectl logs --prefix --tail 30 --selector "app.kubernetes.io/component in (worker, agent)"
+        kubectl logs --prefix --tail 30 --selector "app.kubernetes.io/component in (worker, agent, controller)"
     fi
     # Pods that die with the namespaces would leave their cgroups behind.
     kubectl delete deployments,daemonsets --all --cascade=foreground --timeout 60s > /dev/null
@@ -115,7 +117,7 @@ done
 
 echo "With a simulated fabric, the pods become ready under the restricted security standard"
 enter trial restricted
-install_chart --set simulate=tree-648 --set etcd.image=localhost/etcd:1
+install_chart --set simulate=tree-648 --set etcd.image=localhost/etcd:1 --set controller.enabled=true,ufm.enabled=true
 
 echo "The Service answers, and only those who have a token"
 weft reader-token status
@@ -133,14 +135,19 @@ echo "The master's pod is deleted"
 kubectl delete pod "$former"
 expect_new_master_and_same_lids
 
-echo "The workers are upgraded one by one, and the secrets stay"
+echo "The workers are upgraded one by one, the secrets stay, and no call fails"
+call_without_pause "$namespace" "$service" &
+caller=$!
 upgrade_chart --set worker.podAnnotations.round=second
 expect_new_master_and_same_lids
+touch stop
+wait $caller
 
 echo "The image is upgraded, so the agent starts a blank fabric, which gets the stored LIDs"
 ctr --namespace k8s.io images tag localhost/weft:1 localhost/weft:2 > /dev/null
 upgrade_chart --set-string image.tag=2
 expect_new_master_and_same_lids
+try_controller
 [ "$(kubectl get pods --output json | jq '[.items[].status.containerStatuses[].restartCount] | add')" -eq 0 ] ||
     fail "a container crashed"
 helm uninstall weft --wait --cascade foreground > /dev/null

@@ -38,7 +38,7 @@ isolate() {
     ip route add default dev node
 }
 
-start_control_plane() {
+start_api_server() {
     local token
     token=$(openssl rand -hex 16)
     echo "$token,admin,1,system:masters" > tokens
@@ -55,6 +55,10 @@ start_control_plane() {
         kubectl config use-context test
     } > /dev/null
     eventually "the API server" kubectl get --raw /readyz
+}
+
+start_control_plane() {
+    start_api_server
     local common=(--kubeconfig "$KUBECONFIG" --leader-elect=false --secure-port 0)
     daemon kube-controller-manager "${common[@]}" --service-account-private-key-file accounts.key \
         --root-ca-file apiserver.crt --flex-volume-plugin-dir "$PWD/plugins"
@@ -127,4 +131,25 @@ start_cluster() {
     isolate
     start_control_plane
     start_node
+}
+
+# add_nodes FIRST LAST HOSTS_PER_TENANT: Nodes without kubelets, named like the simulator's hosts.
+add_nodes() {
+    jq -n --argjson first "$1" --argjson last "$2" --argjson size "$3" '{apiVersion: "v1", kind: "List", items: [
+        range($first; $last + 1) | {apiVersion: "v1", kind: "Node",
+            metadata: {name: "host-\(.)", labels: {tenant: "t\((. - $first) / $size | floor)"}}}]}' |
+        kubectl create --filename - > /dev/null
+}
+
+# partitions COUNT: one for each of the first tenants of add_nodes, with keys from 0x100.
+partitions() {
+    jq -n --argjson count "$1" '{apiVersion: "v1", kind: "List", items: [range($count) | {
+        apiVersion: "fabric.weft/v1", kind: "Partition", metadata: {name: "t\(.)"},
+        spec: {pkey: "0x\(. + 100)", index0: true, nodeSelector: {matchLabels: {tenant: "t\(.)"}}}}]}'
+}
+
+# patches PATTERN: how many the API server has had for the kinds that match.
+patches() {
+    kubectl get --raw /metrics | awk -v kinds="$1" '/^apiserver_request_total.*verb="PATCH"/ && $0 ~ kinds { sum += $NF }
+        END { print sum + 0 }'
 }

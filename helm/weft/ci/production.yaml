@@ -12,6 +12,8 @@ worker:
   extraArgs: [--partitions=/etc/weft/files/partitions.conf]
   files: { partitions.conf: "Default=0x7fff, ipoib: ALL=full;" }
   keysSecret: fabric-keys
+controller: { enabled: true }
+ufm: { enabled: true }
 serviceMonitor: { enabled: true }
 prometheusRule: { enabled: true }
 dashboard: { enabled: true }

@@ -72,6 +72,9 @@ spec:
             - --listen=0.0.0.0:7471
             - --advertise={{ $scheme }}://$(POD_IP):7471
             - --metrics-listen=0.0.0.0:9471
+            {{- if .Values.ufm.enabled }}
+            - --ufm-listen=0.0.0.0:7473
+            {{- end }}
             {{- range $worker.agents | default (list (printf "%s://%s-agent:7472" $scheme $name)) }}
             - --agent={{ . }}
             {{- end }}
@@ -102,6 +105,12 @@ spec:
           ports:
             - { name: grpc, containerPort: 7471 }
             - { name: metrics, containerPort: 9471 }
+            {{- if .Values.ufm.enabled }}
+            - { name: ufm, containerPort: 7473 }
+            {{- end }}
+          # The Service sends calls to a pod for a moment after its deletion has begun.
+          lifecycle:
+            preStop: { exec: { command: [sleep, "5"] } }
           resources: {{ toJson $worker.resources }}
           securityContext: {{- include "weft.nonRoot" . | nindent 12 }}
           volumeMounts:
@@ -133,3 +142,6 @@ spec:
   selector: {{- include "weft.labels" (list . "worker") | nindent 4 }}
   ports:
     - { name: grpc, port: {{ .Values.service.port }}, targetPort: grpc }
+    {{- if .Values.ufm.enabled }}
+    - { name: ufm, port: {{ .Values.ufm.port }}, targetPort: ufm }
+    {{- end }}

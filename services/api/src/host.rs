@@ -10,7 +10,9 @@ impl Host {
         if self.name_contested {
             Err(format!("two hosts call themselves {name:?}; check `weft ports {name}`, and {remedy}"))
         } else if needs_trust && !self.name_trusted {
-            Err(format!("any host can call itself {name:?}; check `weft ports {name}` and give the GUIDs, or {remedy}"))
+            Err(format!(
+                "any host can call itself {name:?}; check `weft ports {name}` and give the GUIDs, or {remedy}"
+            ))
         } else {
             Ok(self.ports.iter().map(|port| port.guid.clone()))
         }

@@ -51,7 +51,8 @@ impl KeyRule {
 
 /// The first 64 bits of HMAC-SHA-256. Ports hold the results, so this must never change.
 fn derive(secret: MKey, purpose: &[u8], subject: &[u8]) -> MKey {
-    let hash = Hmac::<Sha256>::new_from_slice(&secret.0.to_be_bytes()).expect("HMAC takes a key of any length");
+    let hash =
+        Hmac::<Sha256>::new_from_slice(&secret.0.to_be_bytes()).expect("HMAC takes a key of any length");
     let digest = hash.chain_update(purpose).chain_update(subject).finalize().into_bytes();
     MKey(u64::from_be_bytes(std::array::from_fn(|index| digest[index])).max(1))
 }

@@ -119,7 +119,8 @@ impl State {
     fn accept(&mut self, port: PortId, packet: &InFlight) -> bool {
         let Address { lid, queue_pair, global, .. } = packet.datagram.destination;
         let is_own = |gid: Gid| {
-            (Some(gid.guid()) == self.live.port(port).guid || self.live.port(port).alias_guids().any(|it| it == gid.guid()))
+            (Some(gid.guid()) == self.live.port(port).guid
+                || self.live.port(port).alias_guids().any(|it| it == gid.guid()))
                 && [self.info(port).gid_prefix(), SubnetPrefix::LINK_LOCAL].contains(&gid.prefix())
         };
         let takers: Vec<u32> = match (global, self.drivers.get(&port)) {

@@ -42,8 +42,8 @@ pub use self::driver::{Driver, DriverEvent, QueuePair, Signal};
 pub use self::fault::{Fault, FaultId, Reaction};
 pub use self::host::Host;
 pub use self::member::Member;
-pub use self::rogue::Rogue;
 pub use self::record::{Counts, Refusal, Write};
+pub use self::rogue::Rogue;
 use self::state::{State, Turn};
 
 /// The most events played before other tasks get a turn.

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use weft_fabric::{NodeId, PortId};
-use weft_mad::{Capabilities, Capabilities2, Lid, LinearBlock, MKey, PortGuid, PortState, VirtualPortInfo, VirtualizationInfo};
+use weft_mad::{
+    Capabilities, Capabilities2, Lid, LinearBlock, MKey, PortGuid, PortState, VirtualPortInfo,
+    VirtualizationInfo,
+};
 
 use crate::Simulator;
 

@@ -30,9 +30,15 @@ impl Rogue {
 
     /// Tries each of those keys to give port `number` of the node at `lid` the P_Keys `keys`. Says whether one worked.
     pub async fn rewrite(&self, lid: Lid, number: PortNumber, keys: &[PKey]) -> bool {
-        let set = Smp::lid_routed(Method::SET, weft_mad::AttributeId::PKEY_TABLE, PKeyBlock::modifier(number, 0));
+        let set =
+            Smp::lid_routed(Method::SET, weft_mad::AttributeId::PKEY_TABLE, PKeyBlock::modifier(number, 0));
         for key in self.keys() {
-            if self.host.smp(lid, &set.with_m_key(key).with_data(SmpData::of(&PKeyBlock::new(keys)))).await.is_ok() {
+            if self
+                .host
+                .smp(lid, &set.with_m_key(key).with_data(SmpData::of(&PKeyBlock::new(keys))))
+                .await
+                .is_ok()
+            {
                 return true;
             }
         }
@@ -42,7 +48,9 @@ impl Rogue {
     /// Whether a datagram with `key` gets from `from` to the adapter's port `to`, though the sender puts whatever it
     /// likes into its own table.
     pub fn can_send(fabric: &Fabric, from: PortId, to: PortId, key: PKey) -> bool {
-        let arrival = fabric.port(to).lids().and_then(|lids| path::by_lid(fabric, from, lids.base, Some(key)).ok());
-        arrival.is_some_and(|(port, _)| port == to) && fabric.port(to).held_pkeys().any(|held| held.admits(key))
+        let arrival =
+            fabric.port(to).lids().and_then(|lids| path::by_lid(fabric, from, lids.base, Some(key)).ok());
+        arrival.is_some_and(|(port, _)| port == to)
+            && fabric.port(to).held_pkeys().any(|held| held.admits(key))
     }
 }

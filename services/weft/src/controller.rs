@@ -34,9 +34,16 @@ impl Arguments {
         let telemetry = self.telemetry.start("weft-controller", "controller", &self.security).await?;
         let global = Global { credentials: self.security.credentials(), ..global.clone() };
         let connect = async || global.connect().await.map(Client::new).map_err(|error| one_line(&error));
-        let (labels, health) = (Labels { leaf: self.leaf_label, block: self.block_label }, watch::Sender::new(false));
+        let (labels, health) =
+            (Labels { leaf: self.leaf_label, block: self.block_label }, watch::Sender::new(false));
         let is_working = health.subscribe();
-        let readiness = move || if *is_working.borrow() { Ok(()) } else { Err("it does not reach both Kubernetes and Weft".to_owned()) };
+        let readiness = move || {
+            if *is_working.borrow() {
+                Ok(())
+            } else {
+                Err("it does not reach both Kubernetes and Weft".to_owned())
+            }
+        };
         let control = async {
             let result = tokio::select! {
                 () = stop_asked => Ok(()),

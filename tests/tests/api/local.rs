@@ -112,7 +112,8 @@ async fn a_web_page_is_refused_by_every_listener() {
 #[tokio::test]
 async fn an_admin_reads_a_key_in_the_form_of_a_key_file() {
     let (worker, client) = simulation(&[]).await;
-    let keys = client.subnet().reveal_keys(weft_api::v1::RevealKeysRequest::default()).await.unwrap().into_inner();
+    let keys =
+        client.subnet().reveal_keys(weft_api::v1::RevealKeysRequest::default()).await.unwrap().into_inner();
     let printed = worker.cli(&["keys", "sa"]).success();
     assert_eq!(printed, format!("{:#018x}\n", keys.sa_key));
     assert_eq!(worker.json(&["keys"])["sa_key"], printed.trim());

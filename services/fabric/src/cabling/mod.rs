@@ -128,7 +128,8 @@ impl Cabling {
     /// The end port behind each exit, for the cables whose GUIDs are known.
     pub fn neighbors(&self) -> impl Iterator<Item = (weft_mad::Exit, PortGuid)> {
         let guid = |end: &End| end.port_guid.or(end.guid.map(|guid| PortGuid(guid.0)));
-        let directions = self.cables().flat_map(|Cable { ends: [one, other], .. }| [(one, other), (other, one)]);
+        let directions =
+            self.cables().flat_map(|Cable { ends: [one, other], .. }| [(one, other), (other, one)]);
         directions.filter_map(move |(near, far)| Some(((guid(near)?, near.port), guid(far)?)))
     }
 

@@ -51,7 +51,9 @@ pub fn expand(list: &str) -> Result<Vec<String>, String> {
         while !rest.is_empty() {
             let (text, tail) = rest.split_once('[').unwrap_or((rest, ""));
             let (numbers, tail) = match tail.split_once(']') {
-                Some((ranges, tail)) => (numbers(ranges, MOST_NAMES / heads.len()).ok_or_else(malformed)?, tail),
+                Some((ranges, tail)) => {
+                    (numbers(ranges, MOST_NAMES / heads.len()).ok_or_else(malformed)?, tail)
+                }
                 None if text.len() == rest.len() => (vec![String::new()], ""),
                 None => return Err(malformed()),
             };
@@ -60,7 +62,11 @@ pub fn expand(list: &str) -> Result<Vec<String>, String> {
             } else if names.len() + heads.len() * numbers.len() > MOST_NAMES {
                 return Err(format!("the list has over {MOST_NAMES} hosts"));
             }
-            heads = heads.iter().cartesian_product(&numbers).map(|(head, number)| format!("{head}{text}{number}")).collect();
+            heads = heads
+                .iter()
+                .cartesian_product(&numbers)
+                .map(|(head, number)| format!("{head}{text}{number}"))
+                .collect();
             rest = tail;
         }
         names.extend(heads);

@@ -80,7 +80,8 @@ pub fn hosts(subnet: &Subnet) -> Vec<Host> {
         hosts.entry(Ok(name.to_owned())).and_modify(|host| host.missing_adapters += 1);
     }
     for host in hosts.values_mut().filter(|host| host.name.is_some() && !host.is_name_trusted) {
-        host.is_contested = !host.adapters.iter().map(|&id| subnet.fabric().node(id).description.to_string()).all_unique();
+        host.is_contested =
+            !host.adapters.iter().map(|&id| subnet.fabric().node(id).description.to_string()).all_unique();
     }
     hosts.into_values().collect()
 }
@@ -123,9 +124,16 @@ mod tests {
         let policy = Arc::new(Policy { cabling: Cabling::of(&first), ..Policy::default() });
         let second =
             Subnet::new(fabric_with(["a mlx5_0", "a mlx5_1", "a mlx5_2", "b mlx5_1"]), policy, Vec::new());
-        assert_eq!(summary(&second), [("a".into(), 2, true), ("b".into(), 1, true), (String::new(), 1, false)]);
+        assert_eq!(
+            summary(&second),
+            [("a".into(), 2, true), ("b".into(), 1, true), (String::new(), 1, false)]
+        );
 
-        let twins = Subnet::new(fabric_with(["a mlx5_0", "a mlx5_1", "b mlx5_0", "b mlx5_0"]), Arc::default(), Vec::new());
+        let twins = Subnet::new(
+            fabric_with(["a mlx5_0", "a mlx5_1", "b mlx5_0", "b mlx5_0"]),
+            Arc::default(),
+            Vec::new(),
+        );
         assert_eq!(Vec::from_iter(hosts(&twins).iter().map(|host| host.is_contested)), [false, true]);
     }
 }

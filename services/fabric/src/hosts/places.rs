@@ -46,7 +46,9 @@ impl<'a> Places<'a> {
         }
         let mut blocks = leaves.clone();
         for (spine, _) in fabric.switches().filter(|(id, _)| !is_leaf[id.index()]) {
-            blocks.join(&guids(&Vec::from_iter(switches_beside(fabric, spine).filter(|id| is_leaf[id.index()]))));
+            blocks.join(&guids(&Vec::from_iter(
+                switches_beside(fabric, spine).filter(|id| is_leaf[id.index()]),
+            )));
         }
         Self { fabric, leaves, blocks }
     }
@@ -62,5 +64,10 @@ impl<'a> Places<'a> {
 }
 
 fn switches_beside(fabric: &Fabric, id: NodeId) -> impl Iterator<Item = NodeId> {
-    fabric.node(id).ports.iter().filter_map(|port| Some(port.peer?.node)).filter(|&peer| fabric.node(peer).is_switch())
+    fabric
+        .node(id)
+        .ports
+        .iter()
+        .filter_map(|port| Some(port.peer?.node))
+        .filter(|&peer| fabric.node(peer).is_switch())
 }

@@ -47,7 +47,10 @@ fn pairs<K: Ord, V: Copy + PartialEq>(
         };
         let (key, value) = pair.ok_or_else(|| TextError::at(line, format!("expected {shape}")))?;
         if pairs.insert(key, value).is_some_and(|earlier| earlier != value) {
-            return Err(TextError::at(line, "an earlier line says otherwise of this port; delete one of them"));
+            return Err(TextError::at(
+                line,
+                "an earlier line says otherwise of this port; delete one of them",
+            ));
         }
     }
     if pairs.is_empty() {
@@ -63,7 +66,10 @@ mod tests {
     #[test]
     fn both_files_read_as_opensm_writes_them_and_no_error_shows_a_key() {
         let keys = parse_keys("0x0000000000000010 0x00000000000000aa\n\n0X11\t0XBB\r\n").unwrap();
-        assert_eq!(Vec::from_iter(keys.iter().map(|(guid, key)| (guid.0, key.0))), [(0x10, 0xAA), (0x11, 0xBB)]);
+        assert_eq!(
+            Vec::from_iter(keys.iter().map(|(guid, key)| (guid.0, key.0))),
+            [(0x10, 0xAA), (0x11, 0xBB)]
+        );
         let neighbors = parse_neighbors("0x0000000000000020:12 0x0000000000000010:1\n\n").unwrap();
         assert_eq!(Vec::from_iter(neighbors), [((PortGuid(0x20), PortNumber(12)), PortGuid(0x10))]);
 

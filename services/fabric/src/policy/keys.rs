@@ -60,7 +60,8 @@ impl Keys {
     /// What ports may hold besides. `own` are a worker's own keys: after a restore, they may be newer than the store's.
     pub fn other_rules(&self, own: Option<&Self>) -> Vec<KeyRule> {
         let secrets = self.former_secrets.iter().copied().map(KeyRule::PerPort);
-        let mut rules = Vec::from_iter(secrets.chain(self.former_m_keys.iter().copied().map(KeyRule::Shared)));
+        let mut rules =
+            Vec::from_iter(secrets.chain(self.former_m_keys.iter().copied().map(KeyRule::Shared)));
         // A worker that was given the secret, and not told what it is, must not send it to hosts as a key.
         let own = own.filter(|own| ![MKey::NONE, self.m_key].contains(&own.m_key));
         let own = own.filter(|own| own.m_key_per_port || !self.former_secrets.contains(&own.m_key));
@@ -81,7 +82,8 @@ impl Keys {
     /// Keeps the M_Keys of `previous` as former ones, since ports may still hold them.
     pub fn remember(&mut self, previous: &Self) {
         let former = |per_port: bool, lists: [&[MKey]; 2]| {
-            let [replaced, current] = [previous, self].map(|it| (it.m_key_per_port == per_port).then_some(it.m_key));
+            let [replaced, current] =
+                [previous, self].map(|it| (it.m_key_per_port == per_port).then_some(it.m_key));
             let mut former = Vec::new();
             for key in replaced.into_iter().chain(lists.concat()) {
                 if key != MKey::NONE && Some(key) != current && !former.contains(&key) {

@@ -108,7 +108,8 @@ async fn read_all(transactor: &Transactor, fabric: &Fabric, reads: Vec<Read>) ->
             AttributeId::GUID_INFO => Smp::get::<GuidBlock>,
             _ => return None,
         };
-        let request = get(routes.to(fabric, read.port)?, Some(fabric.node(read.port.node).guid()), read.modifier);
+        let request =
+            get(routes.to(fabric, read.port)?, Some(fabric.node(read.port.node).guid()), read.modifier);
         batch.submit(request.for_port(fabric.end_port_guid(read.port)), read);
     }
     let mut readings = Readings::new();

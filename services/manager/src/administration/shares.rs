@@ -49,7 +49,10 @@ mod tests {
         assert!((0..10_000).all(|_| shares.admit(Lid(1), now)));
         assert!(shares.admit(Lid(2), now) && !shares.admit(Lid(1), now));
         assert!((0..10_000).all(|turn| shares.admit(Lid(turn % 2), now + PERIOD)));
-        assert_eq!((0..10_000).filter(|_| shares.admit(Lid(1), now + 2 * PERIOD)).count(), ALLOWANCE as usize);
+        assert_eq!(
+            (0..10_000).filter(|_| shares.admit(Lid(1), now + 2 * PERIOD)).count(),
+            ALLOWANCE as usize
+        );
         assert!((0..10_000).all(|_| shares.admit(Lid(1), now + 3 * PERIOD)));
     }
 }

@@ -3,8 +3,8 @@
 use tokio::time::Instant;
 use weft_fabric::Subnet;
 use weft_mad::{
-    AttributeId, Capabilities, Layout, Lid, LocalChanges, MKey, Method, Notice, PortGuid, PortNumber, Smp, Status,
-    TrapNumber,
+    AttributeId, Capabilities, Layout, Lid, LocalChanges, MKey, Method, Notice, PortGuid, PortNumber, Smp,
+    Status, TrapNumber,
 };
 use weft_port::{Packet, Transactor};
 

@@ -99,7 +99,8 @@ impl Belonging {
     async fn neighbour(&self) -> Option<PortGuid> {
         let number = self.link.identity().number;
         let route = DirectedRoute::LOCAL.through(number).filter(|_| number.0 != 0)?;
-        let request = Request::get::<NodeInfo>(route, None, 0).beyond((self.link.identity().guid, number), false);
+        let request =
+            Request::get::<NodeInfo>(route, None, 0).beyond((self.link.identity().guid, number), false);
         let node: NodeInfo = self.link.transactor().request(request).await.ok()?.read();
         (node.node_type() == NodeType::SWITCH).then(|| node.port_guid())
     }

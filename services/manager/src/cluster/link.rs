@@ -108,7 +108,9 @@ impl Link {
     /// Tells the transactor whose key opens the far end of each cable, as far as the plan and earlier masters know.
     pub(super) async fn recall_cabling(&self) {
         self.transactor.remember_neighbors(self.keys.policies.best_known().cabling.neighbors());
-        if let Ok(seen) = self.keys.store.retry_store(|| weft_store::load_seen(self.keys.store.raw().as_ref())).await {
+        if let Ok(seen) =
+            self.keys.store.retry_store(|| weft_store::load_seen(self.keys.store.raw().as_ref())).await
+        {
             self.transactor.remember_neighbors(seen.cabling.neighbors());
         }
     }

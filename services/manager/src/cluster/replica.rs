@@ -270,11 +270,12 @@ mod tests {
             sl_to_vl: Some(Default::default()),
             vl_arbitration: BTreeMap::from([(1, Default::default())]),
             is_fdr10: Some(true),
+            functions: Default::default(),
         };
         let multicast = BTreeMap::from([((0, 0), MulticastBlock::default())]);
         let switch = Some(Switch { info: Some(Default::default()), multicast, ..Switch::default() });
         let node = Node { ports: vec![port], switch, ..Node::new(Default::default()) };
         let message = Message::Fabric(Frame::Nodes(vec![(0, Some(Arc::new(node)))]));
-        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (3, 951));
+        assert_eq!((SNAPSHOT_FORMAT, postcard::to_stdvec(&message).unwrap().len()), (3, 952));
     }
 }

@@ -115,7 +115,8 @@ impl Sentry {
             return true;
         }
         let Some(route) = Routes::new(&fabric).to(&fabric, id) else { return false };
-        let answer = self.link.transactor().request(Request::get::<SmInfo>(route, None, 0).for_port(Some(guid))).await;
+        let answer =
+            self.link.transactor().request(Request::get::<SmInfo>(route, None, 0).for_port(Some(guid))).await;
         answer.map(|data| data.read::<SmInfo>()).is_ok_and(|info| info.guid() == guid && is_agent_alone(info))
     }
 
@@ -145,8 +146,9 @@ impl Sentry {
     }
 
     async fn ask<A: Attribute>(&self, guid: PortGuid, lid: Lid, modifier: u32) -> Option<A> {
-        let request =
-            Request::get::<A>(DirectedRoute::LOCAL, None, modifier).for_port(Some(guid)).by_lid(lid.is_unicast().then_some(lid)?);
+        let request = Request::get::<A>(DirectedRoute::LOCAL, None, modifier)
+            .for_port(Some(guid))
+            .by_lid(lid.is_unicast().then_some(lid)?);
         Some(
             self.link.transactor().request(request.with_timeout(PATIENCE).with_retries(0)).await.ok()?.read(),
         )

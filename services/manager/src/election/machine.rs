@@ -43,7 +43,8 @@ impl Machine {
 
     /// Starts afresh, for a new term.
     pub fn restart(&mut self, is_heir: bool) {
-        (self.own, self.is_heir, self.saw_foreign_master) = (self.own.with_state(SmState::DISCOVERING), is_heir, false);
+        (self.own, self.is_heir, self.saw_foreign_master) =
+            (self.own.with_state(SmState::DISCOVERING), is_heir, false);
     }
 
     pub fn bar(&mut self, ports: BTreeSet<PortGuid>) {
@@ -60,7 +61,8 @@ impl Machine {
 
     /// With no key of our own, any will do.
     pub fn trusts(&self, other: &SmInfo) -> bool {
-        !self.barred.contains(&other.guid()) && (self.own.key() == SmKey::NONE || other.key() == self.own.key())
+        !self.barred.contains(&other.guid())
+            && (self.own.key() == SmKey::NONE || other.key() == self.own.key())
     }
 
     /// Whether `other` is a reason to go on writing nothing.

@@ -38,11 +38,18 @@ pub fn problem(
 }
 
 /// For one that has no vote. `is_followed`: it ran the fabric before Weft came.
-pub fn barred(fabric: &Fabric, port: PortId, answer: &Result<SmInfo, Failure>, is_followed: bool) -> Option<Problem> {
+pub fn barred(
+    fabric: &Fabric,
+    port: PortId,
+    answer: &Result<SmInfo, Failure>,
+    is_followed: bool,
+) -> Option<Problem> {
     let trouble = match answer {
         Ok(other) if other.state() == SmState::NOT_ACTIVE => return None,
         _ if is_followed => "runs the fabric, so Weft writes nothing; stop it",
-        _ => "is ignored, since it is a tenant's or each port has its own M_Key; stop it, or disable its port",
+        _ => {
+            "is ignored, since it is a tenant's or each port has its own M_Key; stop it, or disable its port"
+        }
     };
     let message = format!("the subnet manager at {} {trouble}", fabric.describe(port));
     Some(Problem::at(fabric, port, ProblemKind::OtherManager, message))

@@ -33,8 +33,11 @@ pub(super) struct Contact {
 
 impl Contact {
     pub fn ask(&self) -> Request {
-        let (timeout, retries) =
-            if self.is_colleague || self.is_barred && !self.is_named { (COLLEAGUE_TIMEOUT, 0) } else { (STRANGER_TIMEOUT, 2) };
+        let (timeout, retries) = if self.is_colleague || self.is_barred && !self.is_named {
+            (COLLEAGUE_TIMEOUT, 0)
+        } else {
+            (STRANGER_TIMEOUT, 2)
+        };
         self.get::<SmInfo>(0).with_timeout(timeout).with_retries(retries)
     }
 
@@ -160,7 +163,16 @@ impl Election {
                 let route = routes.get_or_insert_with(|| Routes::new(fabric)).to(fabric, id)?;
                 let is_colleague = colleagues.contains(&guid);
                 let is_barred = !is_colleague && (is_keyed || is_tenant);
-                Some(Contact { guid, lid, port: id, route, is_named, is_colleague, is_barred, runs_sm: runs_sm(info) })
+                Some(Contact {
+                    guid,
+                    lid,
+                    port: id,
+                    route,
+                    is_named,
+                    is_colleague,
+                    is_barred,
+                    runs_sm: runs_sm(info),
+                })
             })
             .collect()
     }

@@ -40,8 +40,19 @@ impl Triggers {
     }
 
     pub fn merge(&mut self, other: Self) {
-        let Self { full, light, switches, ports, descriptions, managers, failing, ailments, groups, aliases, causes } =
-            other;
+        let Self {
+            full,
+            light,
+            switches,
+            ports,
+            descriptions,
+            managers,
+            failing,
+            ailments,
+            groups,
+            aliases,
+            causes,
+        } = other;
         self.full |= full;
         self.light |= light;
         self.switches.extend(switches);

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use rustc_hash::FxBuildHasher;
 use weft_fabric::{PortId, topology};
 use weft_mad::{
-    GuidBlock, Lid, MulticastBlock, PKeyBlock, PhysicalState, PortInfo, PortNumber, PortState, SlToVlTable, SmpData,
-    SwitchInfo, VlArbitrationBlock,
+    GuidBlock, Lid, MulticastBlock, PKeyBlock, PhysicalState, PortInfo, PortNumber, PortState, SlToVlTable,
+    SmpData, SwitchInfo, VlArbitrationBlock,
 };
 use weft_port::{Failure, Request};
 use weft_routing::{BlockWrite, Routing};

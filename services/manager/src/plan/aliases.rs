@@ -14,9 +14,12 @@ pub const NEW_BLOCKS: Phase = Phase { is_due: |model, _| model.has_new_aliases, 
 fn plan(model: &Model, Inputs { registry, .. }: &Inputs) -> Planned {
     let mut stage = Vec::new();
     for (id, port) in model.fabric.addressed_ports() {
-        let (Some(guid), written) = (port.guid, port.functions.as_ref().map(|it| &it.guid_blocks)) else { continue };
+        let (Some(guid), written) = (port.guid, port.functions.as_ref().map(|it| &it.guid_blocks)) else {
+            continue;
+        };
         let granted = registry.aliases_of(guid).map(|alias| alias.index / GuidBlock::GUIDS);
-        for block in BTreeSet::from_iter(granted.chain(written.into_iter().flat_map(|it| it.keys().copied()))) {
+        for block in BTreeSet::from_iter(granted.chain(written.into_iter().flat_map(|it| it.keys().copied())))
+        {
             let wanted = registry.guid_block(guid, block);
             if written.and_then(|written| written.get(&block)) != Some(&wanted) {
                 stage.push((id, Write::Guids(block, Box::new(wanted))));

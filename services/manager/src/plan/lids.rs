@@ -79,7 +79,9 @@ fn virtual_claims(fabric: &Fabric, lids: &LidMap, adopt: bool) -> Vec<(LidOwner,
         {
             let top = switch.info.map_or(Lid::NONE, |info| info.linear_fdb_top().min(Lid::LAST_UNICAST));
             let sent_here = (1..=top.0).map(Lid).filter(|&lid| switch.linear.port(lid) == Some(peer.number));
-            claims.extend(sent_here.filter(|lid| !stored.contains(lid)).map(|lid| claim(UNNUMBERED + lid.0, lid)));
+            claims.extend(
+                sent_here.filter(|lid| !stored.contains(lid)).map(|lid| claim(UNNUMBERED + lid.0, lid)),
+            );
         }
     }
     claims

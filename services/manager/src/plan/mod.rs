@@ -66,7 +66,8 @@ pub const POINTING_PASS: &[Step] =
     &[Run(&switches::CLEAR_CHANGES), GiveLids, Run(&partitions::PKEYS), Run(&ports::SETTINGS)];
 
 /// For what hosts have registered, when nothing else has changed.
-pub const REGISTRY_PASS: &[Step] = &[Run(&trees::BLOCKS), Run(&switches::SETTINGS), Run(&aliases::NEW_BLOCKS)];
+pub const REGISTRY_PASS: &[Step] =
+    &[Run(&trees::BLOCKS), Run(&switches::SETTINGS), Run(&aliases::NEW_BLOCKS)];
 
 pub enum Step {
     /// Allocates LIDs, and stores them before any port gets one.

@@ -105,7 +105,9 @@ fn pass(
 fn count(preview: &mut Preview, model: &Model, port: PortId, write: &Write) {
     let fabric = &model.fabric;
     *match write {
-        Write::Port(_) | Write::SlToVl(..) | Write::Arbitration(..) => &mut preview.port_writes,
+        Write::Port(_) | Write::SlToVl(..) | Write::Arbitration(..) | Write::Guids(..) => {
+            &mut preview.port_writes
+        }
         Write::Switch(_) | Write::ClearChange(_) => &mut preview.switch_writes,
         Write::PKeys(..) => &mut preview.pkey_blocks,
         Write::Linear(..) => &mut preview.linear_blocks,

@@ -40,7 +40,10 @@ fn holes(survey: &Survey) -> Vec<Problem> {
     flaws.extend(common.filter_map(|flaw| Some((flaw, *survey.tenancies.first()?))));
     let problem = |(flaw, partition): (Flaw, PKey)| {
         let (cause, remedy) = (flaw.cause(), flaw.remedy(partition));
-        Problem::general(ProblemKind::Isolation, format!("tenants are not isolated: {cause}; {remedy}. See `weft isolation`"))
+        Problem::general(
+            ProblemKind::Isolation,
+            format!("tenants are not isolated: {cause}; {remedy}. See `weft isolation`"),
+        )
     };
     flaws.into_iter().map(problem).collect()
 }

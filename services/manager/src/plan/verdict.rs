@@ -185,7 +185,9 @@ fn covers(fabric: &Fabric, members: &[Selector], port: PortId) -> bool {
         Selector::Manager => fabric.local == Some(port),
         // The GUID of a node or of a virtual function is no member, and its port is named as lacking the key.
         Selector::Port(member) => {
-            member == guid || member.0 == node.guid().0 || fabric.port(port).function_guids().any(|it| it == member)
+            member == guid
+                || member.0 == node.guid().0
+                || fabric.port(port).function_guids().any(|it| it == member)
         }
     })
 }

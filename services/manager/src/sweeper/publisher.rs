@@ -264,6 +264,10 @@ fn counts(fabric: &Fabric, lids: &LidMap) -> Counts {
         links: fabric.links().count(),
         active_links: fabric.links().filter(|&(one, other)| is_active(one) && is_active(other)).count(),
         unusable_host_ports: unusable.count(),
-        absent_ports: lids.keys().filter(|owner| owner.virtual_port == 0).count().saturating_sub(present.count()),
+        absent_ports: lids
+            .keys()
+            .filter(|owner| owner.virtual_port == 0)
+            .count()
+            .saturating_sub(present.count()),
     }
 }

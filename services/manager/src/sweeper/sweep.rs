@@ -10,7 +10,7 @@ use super::waiters::Tally;
 use super::{Sweeper, TermState};
 use crate::election::Verdict;
 use crate::model::{Recent, tables};
-use crate::plan::{Findings, REGISTRY_PASS, POINTING_PASS, Step, WHOLE_PASS, holds, trees};
+use crate::plan::{Findings, POINTING_PASS, REGISTRY_PASS, Step, WHOLE_PASS, holds, trees};
 use crate::values::report::{Problem, ProblemKind};
 use crate::wire::{self, Halt};
 

@@ -174,7 +174,13 @@ impl Takeover {
             policy.subnet_prefix = prefix.unwrap_or(policy.subnet_prefix);
             if has_own_key {
                 let Keys { m_key, m_key_per_port, m_key_protection, m_key_lease_seconds, .. } = own;
-                policy.keys = Keys { m_key, m_key_per_port, m_key_protection, m_key_lease_seconds, ..policy.keys.clone() };
+                policy.keys = Keys {
+                    m_key,
+                    m_key_per_port,
+                    m_key_protection,
+                    m_key_lease_seconds,
+                    ..policy.keys.clone()
+                };
             }
         };
         let mut wanted = policy.clone();
@@ -194,7 +200,11 @@ impl Takeover {
         let (reply, answer) = oneshot::channel();
         let change =
             ChangeOptions { caller: "this worker's start".into(), summary, ..ChangeOptions::default() };
-        self.errand = Some(Errand { command: Some(Command { span: tracing::Span::none(), change, operation, reply }), answer, wanted });
+        self.errand = Some(Errand {
+            command: Some(Command { span: tracing::Span::none(), change, operation, reply }),
+            answer,
+            wanted,
+        });
     }
 
     /// The change that is to be taken before any operator's.

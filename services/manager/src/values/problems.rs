@@ -98,7 +98,14 @@ impl ProblemKind {
         self.is_about_cabling()
             || matches!(
                 self,
-                Drained | StandbyGone | OtherManager | WeakKey | UnreadCounters | AdaptiveRouting | Isolation | VirtualPorts
+                Drained
+                    | StandbyGone
+                    | OtherManager
+                    | WeakKey
+                    | UnreadCounters
+                    | AdaptiveRouting
+                    | Isolation
+                    | VirtualPorts
             )
     }
 

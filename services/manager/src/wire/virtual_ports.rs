@@ -18,12 +18,14 @@ impl Wire {
             port.state() == Some(PortState::ACTIVE)
                 && port.info.is_some_and(|info| info.capabilities2().contains(Capabilities2::VIRTUALIZATION))
                 && !model.fabric.node(id.node).is_switch()
-                && (port.functions.as_ref().is_none_or(|it| it.virtualization.is_none()) || model.audited.contains(&id.node))
+                && (port.functions.as_ref().is_none_or(|it| it.virtualization.is_none())
+                    || model.audited.contains(&id.node))
         };
         let ports = Vec::from_iter(model.fabric.addressed_ports().filter(is_open).map(|(id, _)| (id, 0)));
         let mut found = BTreeMap::new();
         for (id, info) in self.ask::<VirtualizationInfo>(model, ports, &mut false).await {
-            let was_asked = model.fabric.port(id).functions.as_ref().is_some_and(|it| it.virtualization.is_some());
+            let was_asked =
+                model.fabric.port(id).functions.as_ref().is_some_and(|it| it.virtualization.is_some());
             found.extend(info.or((!was_asked).then(Default::default)).map(|info| (id, (info, Vec::new()))));
         }
         // One index at a time, so that a port which stops answering costs one timeout.

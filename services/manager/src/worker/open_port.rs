@@ -75,7 +75,12 @@ impl OpenPort {
     fn new(worker: &Arc<Worker>, link: Arc<Link>) -> Self {
         let Worker { config, hub, board, store, masters, .. } = &**worker;
         Self {
-            belonging: Belonging::new(link.clone(), worker.hub.clone(), board.clone(), config.accept_other_fabric),
+            belonging: Belonging::new(
+                link.clone(),
+                worker.hub.clone(),
+                board.clone(),
+                config.accept_other_fabric,
+            ),
             sentry: Sentry::new(link.clone(), hub.clone(), masters.clone()),
             campaign: Campaign::new(config.clone(), link.clone(), store.clone(), board.clone()),
             gate: GateKeeper::new(link.clone(), store.clone(), masters.clone()),

@@ -150,7 +150,12 @@ impl Manager {
         let (reply, answer) = oneshot::channel();
         let makes_groups = matches!(operation, Operation::Edit(_) | Operation::Configure(..));
         let (subject, before) = (change.subject.clone(), self.worker.administration.unmade_groups());
-        self.hub.inbox.submit(Command { span: tracing::Span::current(), change: change.clone(), operation, reply })?;
+        self.hub.inbox.submit(Command {
+            span: tracing::Span::current(),
+            change: change.clone(),
+            operation,
+            reply,
+        })?;
         let answer = answer.await.unwrap_or(Err(OperationError::NotMaster));
         let mut outcome = answer.inspect_err(|error| self.note_refusal(&change, error))?;
         // The SA makes a partition's groups, and a host has no IPoIB without them.

@@ -301,7 +301,7 @@ impl Peers for Seam<Outlet> {
 
     async fn recount(&self, address: &str, marks: weft_manager::events::Marks) -> Result<Feed, PeerError> {
         let far = self.inner.brake(address)?;
-        let feed = self.brake.around(far.around(self.inner.peers.recount(address, marks))).await?;
+        let feed = self.brake.around(far.around(self.inner.network.peers.recount(address, marks))).await?;
         Ok(self.brake.gated(far.gated(feed)))
     }
 }

@@ -19,10 +19,13 @@ pub(super) struct Keys {
 
 impl Keys {
     pub fn replace(&mut self, current: KeyRule, former: &[KeyRule]) {
-        let former: Vec<_> = former.iter().filter(|&rule| *rule != current).chain(&self.foreign).cloned().collect();
+        let former: Vec<_> =
+            former.iter().filter(|&rule| *rule != current).chain(&self.foreign).cloned().collect();
         if current != self.current || former != self.former {
-            let outgoing = former.iter().position(|rule| *rule == self.current && *rule != KeyRule::default());
-            self.guess = outgoing.map_or(self.foreign.as_ref().map_or(0, |_| former.len()), |index| index + 1);
+            let outgoing =
+                former.iter().position(|rule| *rule == self.current && *rule != KeyRule::default());
+            self.guess =
+                outgoing.map_or(self.foreign.as_ref().map_or(0, |_| former.len()), |index| index + 1);
             (self.current, self.former, self.known) = (current, former, FxHashMap::default());
         }
     }

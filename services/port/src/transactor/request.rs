@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use weft_mad::{
-    Attribute, AttributeId, DirectedRoute, Exit, Lid, MKey, Method, NodeGuid, NodeInfo, PhysicalState, PortGuid, PortInfo,
-    PortState, Smp, SmpData,
+    Attribute, AttributeId, DirectedRoute, Exit, Lid, MKey, Method, NodeGuid, NodeInfo, PhysicalState,
+    PortGuid, PortInfo, PortState, Smp, SmpData,
 };
 
 use super::schedule::Recipient;

@@ -118,7 +118,8 @@ fn describe(device: &str, port: &RawPort) -> Candidate {
     let (number, guid) = (PortNumber(port.number as u8), PortGuid(u64::from_be(port.guid)));
     let identity = PortIdentity { device: device.to_owned(), number, guid };
     Candidate {
-        has_device_file: issm_path(&identity).is_some_and(|path| std::path::Path::new(&*path.to_string_lossy()).exists()),
+        has_device_file: issm_path(&identity)
+            .is_some_and(|path| std::path::Path::new(&*path.to_string_lossy()).exists()),
         identity,
         infiniband: port.link_layer.starts_with(b"InfiniBand") || port.link_layer.starts_with(b"IB\0"),
         link_up: port.physical_state == PhysicalState::LINK_UP.0.into(),

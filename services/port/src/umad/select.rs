@@ -48,7 +48,14 @@ impl Selector {
         let best = ports
             .iter()
             .filter(|port| self.matches(&port.identity))
-            .min_by_key(|port| (!port.has_device_file, !port.infiniband, port.sm_disabled && twin(port).is_none(), !port.link_up))
+            .min_by_key(|port| {
+                (
+                    !port.has_device_file,
+                    !port.infiniband,
+                    port.sm_disabled && twin(port).is_none(),
+                    !port.link_up,
+                )
+            })
             .ok_or_else(|| no_match(ports))?;
         let port = best.identity.to_string();
         if !best.infiniband {
@@ -94,7 +101,10 @@ mod tests {
 
     #[test]
     fn in_a_container_the_adapter_that_it_was_given_comes_first() {
-        let ports = [Candidate { has_device_file: false, ..port("mlx5_0", 1, 1) }, Candidate { link_up: false, ..port("mlx5_1", 1, 2) }];
+        let ports = [
+            Candidate { has_device_file: false, ..port("mlx5_0", 1, 1) },
+            Candidate { link_up: false, ..port("mlx5_1", 1, 2) },
+        ];
         assert_eq!(Selector::default().choose(&ports).unwrap().management.device, "mlx5_1");
     }
 

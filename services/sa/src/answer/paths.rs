@@ -250,7 +250,8 @@ impl<'a> Finder<'a> {
         let life = terms.level().and_then(|level| level.packet_life);
         let life = life.unwrap_or(self.directory.policy().link.subnet_timeout);
         let life = if source.id == destination.id { 0 } else { life };
-        let sgid = query.given(&PathRecord::SGID, PathRecord::sgid).unwrap_or(self.directory.gid(source.guid));
+        let sgid =
+            query.given(&PathRecord::SGID, PathRecord::sgid).unwrap_or(self.directory.gid(source.guid));
         let guid = query.given(&PathRecord::DGID, |path| path.dgid().guid()).unwrap_or(destination.guid);
         // Only a global route header says which function of a port is meant, and a hop limit makes hosts add one.
         let has_alias = sgid.guid() != source.guid || guid != destination.guid;

@@ -34,7 +34,9 @@ impl Question<'_> {
                     .directory
                     .by_any_gid(registry, gid)
                     .filter(|port| requester.is_trusted || requester.port.sees(port));
-                self.found(groups.filter_map(|group| shown(group, registry.member(group.mgid, port.map(|_| gid.guid())?)?)))
+                self.found(groups.filter_map(|group| {
+                    shown(group, registry.member(group.mgid, port.map(|_| gid.guid())?)?)
+                }))
             }
             None if requester.is_trusted => {
                 self.found(groups.flat_map(|group| {
@@ -52,7 +54,10 @@ impl Question<'_> {
             let provider = self.directory.by_any_guid(registry, service.record.gid().guid());
             let port = provider.or(self.directory.by_guid(service.owner));
             // Only a full member can be sure to have seen a port that has left.
-            requester.is_trusted || port.map_or(requester.port.keys.is_full_in(service.record.pkey()), |port| requester.port.sees(port))
+            requester.is_trusted
+                || port.map_or(requester.port.keys.is_full_in(service.record.pkey()), |port| {
+                    requester.port.sees(port)
+                })
         };
         let records = (registry.services().filter(is_seen).map(|service| service.record))
             .filter(|record| requester.port.keys.holds(record.pkey()))

@@ -122,10 +122,6 @@ impl Directory {
         self.ports.get(*self.by_guid.get(&guid)? as usize)
     }
 
-    pub(crate) fn by_gid(&self, gid: Gid) -> Option<&EndPort> {
-        self.by_guid(gid.guid()).filter(|_| self.is_local(gid))
-    }
-
     /// `guid` may be an alias.
     pub(crate) fn by_any_guid(&self, registry: &Registry, guid: PortGuid) -> Option<&EndPort> {
         self.by_guid(guid).or_else(|| self.by_guid(registry.physical(guid)))
@@ -206,7 +202,16 @@ fn end_ports(fabric: &Fabric, forwarding: &Forwarding) -> Vec<EndPort> {
         let capabilities = port.info?.capabilities2();
         let first = port.pkeys.as_deref().and_then(<[PKey]>::first);
         let is_tenant = first.is_some_and(|key| !key.is_empty() && key.base() != PKey::DEFAULT);
-        Some(EndPort { id, guid: port.guid?, lids: port.lids()?, keys, is_tenant, capacity, capabilities, entrance })
+        Some(EndPort {
+            id,
+            guid: port.guid?,
+            lids: port.lids()?,
+            keys,
+            is_tenant,
+            capacity,
+            capabilities,
+            entrance,
+        })
     });
     let mut ports: Vec<EndPort> = ports.collect();
     ports.sort_by_key(|port| port.lids.base);

@@ -70,9 +70,11 @@ impl Registrar {
             return Err(Reason::SlowLink { link: port.capacity.rate, group: group.rate });
         }
         let guid = asked.record.port_gid().guid();
-        let held = self.held(&group, guid, requester)?.map_or(JoinState::default(), |member| member.join_state);
+        let held =
+            self.held(&group, guid, requester)?.map_or(JoinState::default(), |member| member.join_state);
         let proxy = Some(requester.port.guid).filter(|&own| own != guid);
-        let member = Member { mgid: group.mgid, port: guid, join_state: held | asked.record.join_state(), proxy };
+        let member =
+            Member { mgid: group.mgid, port: guid, join_state: held | asked.record.join_state(), proxy };
         for record in [Record::Group(group), Record::Member(member)] {
             self.ledger.admit(&record, directory.mlid_count(), requester.port.is_tenant)?;
         }
@@ -198,13 +200,10 @@ impl Registrar {
     ) -> Result<Option<Member>, Reason> {
         let held = self.registry().member(group.mgid, port).copied();
         let may_change = |member: Member| {
-            self.registry().physical(port) == requester.port.guid || member.proxy.is_some() && requester.port.keys.holds(group.pkey)
+            self.registry().physical(port) == requester.port.guid
+                || member.proxy.is_some() && requester.port.keys.holds(group.pkey)
         };
-        if held.is_none_or(may_change) {
-            Ok(held)
-        } else {
-            Err(Reason::NotItsPort(self.directory.gid(port)))
-        }
+        if held.is_none_or(may_change) { Ok(held) } else { Err(Reason::NotItsPort(self.directory.gid(port))) }
     }
 
     /// An empty join state ends the membership. A group that a host made ends with its last full member.
@@ -234,23 +233,26 @@ impl Registrar {
         self.ledger.remove(RecordKey::Group(mgid));
     }
 
-/// The port that a join or a leave is for: the requester's own or, with the SA key, any that it sees.
-fn joining_port<'a>(
-    &self,
-    directory: &'a Directory,
-    asked: &Asked,
-    requester: Requester<'_>,
-) -> Result<&'a EndPort, Reason> {
-    let gid = asked.record.port_gid();
-    if !TO_JOIN.iter().all(|field| asked.has(field)) {
-        return Err(Status::TOO_FEW_COMPONENTS.into());
+    /// The port that a join or a leave is for: the requester's own or, with the SA key, any that it sees.
+    fn joining_port<'a>(
+        &self,
+        directory: &'a Directory,
+        asked: &Asked,
+        requester: Requester<'_>,
+    ) -> Result<&'a EndPort, Reason> {
+        let gid = asked.record.port_gid();
+        if !TO_JOIN.iter().all(|field| asked.has(field)) {
+            return Err(Status::TOO_FEW_COMPONENTS.into());
+        }
+        if asked.record.join_state().is_empty() {
+            return Err(Status::INVALID_REQUEST.into());
+        }
+        if !directory.is_local(gid) {
+            return Err(Reason::ForeignGid(gid));
+        }
+        directory
+            .by_any_gid(self.registry(), gid)
+            .filter(|port| requester.acts_for(port))
+            .ok_or(Reason::NotItsPort(gid))
     }
-    if asked.record.join_state().is_empty() {
-        return Err(Status::INVALID_REQUEST.into());
-    }
-    if !directory.is_local(gid) {
-        return Err(Reason::ForeignGid(gid));
-    }
-    directory.by_any_gid(self.registry(), gid).filter(|port| requester.acts_for(port)).ok_or(Reason::NotItsPort(gid))
-}
 }

@@ -57,7 +57,9 @@ impl Registrar {
     pub(super) fn announce_group(&mut self, number: TrapNumber, group: &Group) {
         let manager = self.directory.subnet().manager_lid().unwrap_or_default();
         let directory = std::sync::Arc::clone(&self.directory);
-        self.report(Notice::from_manager(number, manager, group.mgid), |port| directory.shows_group(port, group));
+        self.report(Notice::from_manager(number, manager, group.mgid), |port| {
+            directory.shows_group(port, group)
+        });
     }
 
     fn report(&mut self, mut notice: Notice, may_hear: impl Fn(&EndPort) -> bool) {

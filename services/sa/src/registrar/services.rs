@@ -29,14 +29,20 @@ impl Registrar {
         let (gid, pkey) = (service.record.gid(), service.record.pkey());
         // Some clients leave the prefix 0.
         let provider = self.directory.by_any_guid(self.registry(), gid.guid());
-        let is_another = !gid.is_multicast() && gid.guid().0 != 0 && provider.is_none_or(|it| it.id != requester.port.id);
+        let is_another =
+            !gid.is_multicast() && gid.guid().0 != 0 && provider.is_none_or(|it| it.id != requester.port.id);
         if is_another && !requester.is_trusted {
             return Err(Status::DENIED);
-        } else if !gid.is_multicast() && !record.pkey().is_empty() && !provider.is_some_and(|it| it.keys.holds(pkey)) {
+        } else if !gid.is_multicast()
+            && !record.pkey().is_empty()
+            && !provider.is_some_and(|it| it.keys.holds(pkey))
+        {
             return Err(Status::INVALID_REQUEST);
         }
         self.service_to_change(&service.record, requester)?;
-        self.ledger.admit(&Record::Service(service), 0, requester.port.is_tenant).map_err(|reason| reason.status())?;
+        self.ledger
+            .admit(&Record::Service(service), 0, requester.port.is_tenant)
+            .map_err(|reason| reason.status())?;
         self.ledger.put(Record::Service(service));
         self.start_lease(&service);
         Ok(Granted { reply: request.single(&shown(&service, requester)), is_repeatable: true })
@@ -68,7 +74,8 @@ impl Registrar {
         let key = RecordKey::Service(record.id(), record.gid(), record.pkey());
         let Some(Record::Service(service)) = self.registry().get(key) else { return Ok(None) };
         let has_key = record.key() != ServiceKey::default() && record.key() == service.record.key();
-        let is_own = [service.owner, self.registry().physical(record.gid().guid())].contains(&requester.port.guid);
+        let is_own =
+            [service.owner, self.registry().physical(record.gid().guid())].contains(&requester.port.guid);
         if has_key || is_own || requester.is_trusted { Ok(Some(service)) } else { Err(Status::DENIED) }
     }
 

@@ -33,7 +33,9 @@ impl Registrar {
                     filter: asked,
                     trusted: requester.is_trusted,
                 });
-                self.ledger.admit(&subscription, 0, requester.port.is_tenant).map_err(|reason| reason.status())?;
+                self.ledger
+                    .admit(&subscription, 0, requester.port.is_tenant)
+                    .map_err(|reason| reason.status())?;
                 self.ledger.put(subscription);
             }
             _ => return Err(Status::INVALID_REQUEST),

@@ -31,9 +31,12 @@ impl Registrar {
         }
         // A port that turns up has the better right to its GUID.
         let usurping = self.registry().aliases().filter(|alias| directory.by_guid(alias.guid).is_some());
-        Vec::from_iter(usurping.copied()).into_iter().for_each(|alias| self.remove_alias(alias.port, alias.index));
+        Vec::from_iter(usurping.copied())
+            .into_iter()
+            .for_each(|alias| self.remove_alias(alias.port, alias.index));
         let has_lost_key = |member: &&Member| {
-            let port = directory.by_any_guid(self.registry(), member.port).filter(|port| port.keys.is_known());
+            let port =
+                directory.by_any_guid(self.registry(), member.port).filter(|port| port.keys.is_known());
             port.zip(self.registry().group(member.mgid))
                 .is_some_and(|(port, group)| !port.keys.holds(group.pkey))
         };

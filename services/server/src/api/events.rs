@@ -34,7 +34,12 @@ struct Wanted {
 }
 
 impl Wanted {
-    fn new(service: &Service, view: &View, request: &WatchEventsRequest, own_until: u64) -> Result<Self, Status> {
+    fn new(
+        service: &Service,
+        view: &View,
+        request: &WatchEventsRequest,
+        own_until: u64,
+    ) -> Result<Self, Status> {
         let time = |field, given: Option<prost_types::Timestamp>, default| {
             given.map_or(Ok(default), SystemTime::try_from).map_err(|error| invalid(field, error))
         };
@@ -50,7 +55,11 @@ impl Wanted {
             // A port whose link is down is on no fabric, and its tenant wants to know just that.
             let cabling = service.expected(&service.subnet());
             let own = cabling.ends().filter(|end| {
-                !end.is_switch && end.port_guid.or(end.guid.map(|it| PortGuid(it.0))).is_some_and(|it| scope.has_port(it))
+                !end.is_switch
+                    && end
+                        .port_guid
+                        .or(end.guid.map(|it| PortGuid(it.0)))
+                        .is_some_and(|it| scope.has_port(it))
             });
             (scope.tenant.clone(), own.filter_map(|end| end.key()).collect())
         });
@@ -80,11 +89,18 @@ impl Wanted {
         let is_own = |caller: &str| caller.split(' ').next() == Some(tenant);
         let (kind, message) = match &event.kind {
             EventKind::Change { caller, .. } if is_own(caller) => return Some(Cow::Borrowed(event)),
-            EventKind::Refusal { caller, .. } if is_own(caller) => (event.kind.clone(), format!("a change by {tenant} was refused")),
-            &EventKind::Topology { change: change @ (LinkUp | LinkDown | NodeAdded | NodeRemoved), .. } => {
+            EventKind::Refusal { caller, .. } if is_own(caller) => {
+                (event.kind.clone(), format!("a change by {tenant} was refused"))
+            }
+            &EventKind::Topology {
+                change: change @ (LinkUp | LinkDown | NodeAdded | NodeRemoved), ..
+            } => {
                 let port = event.kind.ports().into_iter().find(|port| ports.contains(port))?;
                 let state = if matches!(change, LinkUp | NodeAdded) { "up" } else { "down" };
-                (EventKind::Topology { change, port, peer: None }, format!("the link of port {port} is {state}"))
+                (
+                    EventKind::Topology { change, port, peer: None },
+                    format!("the link of port {port} is {state}"),
+                )
             }
             _ => return None,
         };
@@ -122,9 +138,13 @@ impl EventService for Service {
                     return Ok(None);
                 }
                 let (page, log) = (next_page(&manager, place).await?, manager.events());
-                let events =
-                    page.events.iter().filter(|event| wanted.admits(event, log)).filter_map(|event| Some(show(&*wanted.retold(event)?)));
-                let missed = if place < counts_gaps_after || wanted.tenant.is_some() { 0 } else { page.missed };
+                let events = page
+                    .events
+                    .iter()
+                    .filter(|event| wanted.admits(event, log))
+                    .filter_map(|event| Some(show(&*wanted.retold(event)?)));
+                let missed =
+                    if place < counts_gaps_after || wanted.tenant.is_some() { 0 } else { page.missed };
                 let response =
                     WatchEventsResponse { log_id: log.id().to_owned(), missed, events: events.collect() };
                 Ok(Some((response, (manager, page.end))))

@@ -150,7 +150,8 @@ impl Forwarder {
             head.headers.remove(own);
         }
         if let Some(scope) = head.extensions.get::<Caller>().and_then(|caller| caller.scope.as_ref()) {
-            let name = scope.tenant.parse().map_err(|_| Status::internal("the tenant's name fits no header"))?;
+            let name =
+                scope.tenant.parse().map_err(|_| Status::internal("the tenant's name fits no header"))?;
             head.headers.insert(Caller::TENANT, name);
         }
         head.headers

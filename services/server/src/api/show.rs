@@ -95,7 +95,10 @@ fn virtualization(port: &Port) -> Option<v1::Virtualization> {
     Some(v1::Virtualization {
         believable: port.virtual_ports().is_some(),
         ports: port.virtual_ports().into_iter().flatten().map(show).collect(),
-        answers: [hex::encode(info.0)].into_iter().chain(answers.iter().map(|answer| hex::encode(answer.0))).collect(),
+        answers: [hex::encode(info.0)]
+            .into_iter()
+            .chain(answers.iter().map(|answer| hex::encode(answer.0)))
+            .collect(),
     })
 }
 

@@ -127,8 +127,12 @@ impl SubnetService for Service {
         let ((request, change), subnet) = (asked(request), self.subnet());
         tracing::info!(caller = change.caller, "revealed the subnet's keys");
         let policy = &subnet.policy;
-        let port = Some(&request.port).filter(|name| !name.is_empty()).map(|name| super::names::port(&subnet, name));
-        let port_key = port.transpose().map_err(failed)?.map(|port| policy.keys.rule().key(subnet.fabric().end_port_guid(port)));
+        let port =
+            Some(&request.port).filter(|name| !name.is_empty()).map(|name| super::names::port(&subnet, name));
+        let port_key = port
+            .transpose()
+            .map_err(failed)?
+            .map(|port| policy.keys.rule().key(subnet.fabric().end_port_guid(port)));
         reply(RevealKeysResponse {
             subnet_prefix: policy.subnet_prefix.to_string(),
             m_key: port_key.unwrap_or(policy.keys.m_key).0,

@@ -39,7 +39,11 @@ impl View {
             Some(selector) => format!("the member {selector}"),
             None => return Ok(()),
         };
-        Err(status(Code::PermissionDenied, "OUT_OF_SCOPE", format_args!("{foreign} is not among this tenant's")))
+        Err(status(
+            Code::PermissionDenied,
+            "OUT_OF_SCOPE",
+            format_args!("{foreign} is not among this tenant's"),
+        ))
     }
 
     /// A tenant gets a subnet of its own adapters, without cables. So no name that it gives can find anything else.
@@ -47,12 +51,16 @@ impl View {
         let Some(scope) = &self.0 else { return whole };
         let is_own = |port: &Port| port.guid.is_some_and(|guid| scope.has_port(guid));
         let mut fabric = Fabric::default();
-        for (_, node) in whole.fabric().nodes().filter(|(_, node)| !node.is_switch() && node.ports.iter().any(is_own)) {
+        for (_, node) in
+            whole.fabric().nodes().filter(|(_, node)| !node.is_switch() && node.ports.iter().any(is_own))
+        {
             let mut node = node.clone();
             for port in &mut node.ports {
-                let own_keys = port.held_pkeys().filter(|&key| scope.has_key(key) || key.base() == PKey::DEFAULT);
+                let own_keys =
+                    port.held_pkeys().filter(|&key| scope.has_key(key) || key.base() == PKey::DEFAULT);
                 let pkeys = Some(own_keys.collect());
-                *port = if is_own(port) { Port { peer: None, pkeys, ..port.clone() } } else { Port::default() };
+                *port =
+                    if is_own(port) { Port { peer: None, pkeys, ..port.clone() } } else { Port::default() };
             }
             fabric.insert(node);
         }

@@ -123,11 +123,10 @@ impl WorkerService for Service {
         let served = services.filter(|service| self.is_simulated || service.name() != "SimulatorService");
         let calls =
             served.flat_map(|it| it.method.iter().map(|method| format!("{}/{}", it.name(), method.name())));
-        let is_allowed =
-            |call: &String| match (caller.role, format!("/weft.v1.{call}")) {
-                (crate::Role::Tenant, path) => admits_tenants(&path),
-                (role, path) => grpc_rule(&Method::POST, &path) <= Some(role),
-            };
+        let is_allowed = |call: &String| match (caller.role, format!("/weft.v1.{call}")) {
+            (crate::Role::Tenant, path) => admits_tenants(&path),
+            (role, path) => grpc_rule(&Method::POST, &path) <= Some(role),
+        };
         reply(GetCallerResponse {
             name: caller.name.clone(),
             role: caller.role.name().to_owned(),

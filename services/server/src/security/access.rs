@@ -9,7 +9,8 @@ use weft_fabric::text::TextError;
 use super::Scope;
 
 const SHORTEST_TOKEN: usize = 16;
-const FORMS: &str = "write `ROLE NAME token SECRET` or `ROLE NAME certificate`, with reader, admin or tenant as ROLE";
+const FORMS: &str =
+    "write `ROLE NAME token SECRET` or `ROLE NAME certificate`, with reader, admin or tenant as ROLE";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
@@ -73,9 +74,14 @@ impl Access {
                 let cause = "an earlier line has the same token or certificate; give each caller its own";
                 return Err(TextError::at(number, cause));
             }
-            let differs = |earlier: &Entry| earlier.caller.name == entry.caller.name && earlier.caller.scope != entry.caller.scope;
+            let differs = |earlier: &Entry| {
+                earlier.caller.name == entry.caller.name && earlier.caller.scope != entry.caller.scope
+            };
             if entries.iter().any(differs) {
-                return Err(TextError::at(number, "an earlier line has this name with other limits; a tenant goes by its name"));
+                return Err(TextError::at(
+                    number,
+                    "an earlier line has this name with other limits; a tenant goes by its name",
+                ));
             }
             entries.push(entry);
         }
@@ -106,8 +112,12 @@ impl Access {
 impl Entry {
     fn parse(words: &[&str]) -> Result<Self, String> {
         let (role, name, token, limits) = match *words {
-            [role, name, proof, ref rest @ ..] if proof.eq_ignore_ascii_case("certificate") => (role, name, None, rest),
-            [role, name, proof, token, ref rest @ ..] if proof.eq_ignore_ascii_case("token") => (role, name, Some(token), rest),
+            [role, name, proof, ref rest @ ..] if proof.eq_ignore_ascii_case("certificate") => {
+                (role, name, None, rest)
+            }
+            [role, name, proof, token, ref rest @ ..] if proof.eq_ignore_ascii_case("token") => {
+                (role, name, Some(token), rest)
+            }
             _ => return Err(format!("this is not a caller; {FORMS}")),
         };
         let role = match role.to_ascii_lowercase().as_str() {

@@ -49,7 +49,9 @@ impl Callers {
         if caller.role >= claim.needed || caller.role == Role::Tenant && claim.admits_tenants {
             return Ok(caller);
         } else if caller.role == Role::Tenant {
-            let message = format!("{caller} is a tenant, and this call is about more than its own partitions and ports");
+            let message = format!(
+                "{caller} is a tenant, and this call is about more than its own partitions and ports"
+            );
             return Err(status(Code::PermissionDenied, "OUT_OF_SCOPE", message));
         }
         let remedy = match (self, &claim.peer.user) {
@@ -83,7 +85,11 @@ impl Callers {
             match self.admit(&claim) {
                 Err(refusal) => return refusal,
                 Ok(caller) if *first.get_or_insert_with(|| caller.scope.clone()) != caller.scope => {
-                    return status(Code::Unavailable, "SCOPE_CHANGED", "the caller's limits have changed; call again");
+                    return status(
+                        Code::Unavailable,
+                        "SCOPE_CHANGED",
+                        "the caller's limits have changed; call again",
+                    );
                 }
                 Ok(_) => {}
             }

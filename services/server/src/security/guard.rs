@@ -147,7 +147,12 @@ impl Guard {
             status = field::Empty
         );
         let from = peer.address.ip();
-        let claim = Claim { peer, authorization: request.headers().get(AUTHORIZATION).cloned(), needed, admits_tenants: admits_tenants(request.uri().path()) };
+        let claim = Claim {
+            peer,
+            authorization: request.headers().get(AUTHORIZATION).cloned(),
+            needed,
+            admits_tenants: admits_tenants(request.uri().path()),
+        };
         let response =
             self.admit(claim, place, request).instrument(span.clone()).await.unwrap_or_else(|status| {
                 tracing::info!(parent: &span, %from, "refused a call: {}", status.message());
@@ -166,7 +171,8 @@ impl Guard {
                 .iter()
                 .for_each(|tell| tell(claim.peer.address.ip(), request.uri().path(), refusal.message()));
         })?;
-        let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
+        let headers = request.headers();
+        let header = |name| headers.get(name).and_then(|value| value.to_str().ok());
         if let Some(origin) = header(Caller::FORWARDED).filter(|_| caller.role != Role::Tenant) {
             let scope = header(Caller::TENANT).map(|name| self.callers.tenant(name)).transpose()?;
             let role = if scope.is_some() { Role::Tenant } else { claim.needed };
@@ -182,7 +188,8 @@ impl Guard {
     }
 
     async fn pass_on(&self, request: Request, call: Call, claim: Option<Claim>) -> Response {
-        let is_tenant = request.extensions().get::<Caller>().is_some_and(|caller| caller.role == Role::Tenant);
+        let is_tenant =
+            request.extensions().get::<Caller>().is_some_and(|caller| caller.role == Role::Tenant);
         let is_trusted = !is_tenant && claim.as_ref().is_some_and(|claim| claim.needed == Role::Admin);
         let call = Arc::new(call);
         let watch = |body, side| {

@@ -25,8 +25,14 @@ const CALLS: &[&str] = &[
     "PartitionService/UpdatePartition",
     "WorkerService/GetCaller",
 ];
-const REST_CALLS: &[&str] =
-    &["/resources/pkeys", "/resources/ports", "/resources/systems", "/actions/remove_guids_from_pkey", "/app/events", "/app/ufm_version"];
+const REST_CALLS: &[&str] = &[
+    "/resources/pkeys",
+    "/resources/ports",
+    "/resources/systems",
+    "/actions/remove_guids_from_pkey",
+    "/app/events",
+    "/app/ufm_version",
+];
 
 pub fn admits_tenants(path: &str) -> bool {
     path.strip_prefix("/weft.v1.").is_some_and(|call| CALLS.contains(&call))
@@ -55,14 +61,20 @@ impl Scope {
             };
             for item in items.split(',') {
                 let (first, last) = item.split_once('-').unwrap_or((item, item));
-                let [first, last] = [first, last].map(|it| number::<u64>(it).filter(|_| it.starts_with("0x")));
-                list.push(first.zip(last).ok_or("write each P_Key and GUID with 0x, and a range as FIRST-LAST")?);
+                let [first, last] =
+                    [first, last].map(|it| number::<u64>(it).filter(|_| it.starts_with("0x")));
+                list.push(
+                    first.zip(last).ok_or("write each P_Key and GUID with 0x, and a range as FIRST-LAST")?,
+                );
             }
         }
         if pkeys.is_empty() || ports.is_empty() {
             return Err(FORM.to_owned());
-        } else if pkeys.iter().flat_map(|&(first, last)| [first, last]).any(|key| !(1..0x7FFF).contains(&key)) {
-            return Err("a tenant's P_Keys are from 0x0001 to 0x7ffe; the default partition is everyone's".to_owned());
+        } else if pkeys.iter().flat_map(|&(first, last)| [first, last]).any(|key| !(1..0x7FFF).contains(&key))
+        {
+            return Err(
+                "a tenant's P_Keys are from 0x0001 to 0x7ffe; the default partition is everyone's".to_owned()
+            );
         }
         Ok(Self { tenant: tenant.to_owned(), pkeys: pkeys.into(), ports: ports.into() })
     }

@@ -21,7 +21,8 @@ async fn find(inner: &Inner, list: &str) -> Result<(Vec<v1::Host>, Option<Refusa
     let request = v1::ListHostsRequest { names: names.clone(), ..Default::default() };
     let hosts = all_pages!(inner, HostServiceClient.list_hosts(request).hosts);
     let found = BTreeSet::from_iter(hosts.iter().map(|host| host.name.as_str()));
-    let absent = weft_fabric::hosts::hostlist(names.iter().map(String::as_str).filter(|name| !found.contains(name)));
+    let absent =
+        weft_fabric::hosts::hostlist(names.iter().map(String::as_str).filter(|name| !found.contains(name)));
     let message = format!("no host on the fabric is called {absent:.300}; see `weft hosts`");
     Ok((hosts, (!absent.is_empty()).then_some(Refusal(StatusCode::NOT_FOUND, message))))
 }
@@ -30,7 +31,8 @@ pub(super) async fn bind(inner: Inner, Body(binding): Body<HostBinding>) -> Answ
     let (hosts, absent) = find(&inner, &binding.hosts_names).await?;
     absent.map_or(Ok(()), Err)?;
     let found = inner.partition(binding.pkey.clone()).await?;
-    let has_tenants = binding.index0() || found.is_some_and(|found| found.members.iter().any(|member| member.index0));
+    let has_tenants =
+        binding.index0() || found.is_some_and(|found| found.members.iter().any(|member| member.index0));
     let mut guids = Vec::new();
     for host in &hosts {
         guids.extend(host.member_ports(has_tenants).map_err(|cause| Refusal(StatusCode::CONFLICT, cause))?);
@@ -39,9 +41,15 @@ pub(super) async fn bind(inner: Inner, Body(binding): Body<HostBinding>) -> Answ
 }
 
 /// The epilog never tries again, so a host that cannot be found keeps no other in the partition.
-pub(super) async fn unbind(inner: Inner, Path((pkey, list)): Path<(String, String)>, _: Query<Nothing>) -> Answer<Value> {
+pub(super) async fn unbind(
+    inner: Inner,
+    Path((pkey, list)): Path<(String, String)>,
+    _: Query<Nothing>,
+) -> Answer<Value> {
     let (hosts, absent) = find(&inner, &list).await?;
     let guids = hosts.into_iter().flat_map(|host| host.ports).map(|port| port.guid).collect();
     let done = partitions::unbind(inner, Body(Unbinding::new(pkey, guids))).await?;
-    absent.map_or(Ok(done), |Refusal(code, cause)| Err(Refusal(code, format!("{cause}. The others were removed"))))
+    absent.map_or(Ok(done), |Refusal(code, cause)| {
+        Err(Refusal(code, format!("{cause}. The others were removed")))
+    })
 }

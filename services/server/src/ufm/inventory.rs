@@ -19,13 +19,20 @@ const NEWEST_EVENTS: u32 = 1000;
 
 pub(super) async fn ports(inner: Inner, Query(filter): Query<PortFilter>) -> Answer<Vec<PortView>> {
     let request = v1::ListPortsRequest { node_kind: filter.node_kind().into(), ..Default::default() };
-    Ok(Json(all_pages!(inner, FabricServiceClient.list_ports(request).ports).iter().filter_map(PortView::new).collect()))
+    Ok(Json(
+        all_pages!(inner, FabricServiceClient.list_ports(request).ports)
+            .iter()
+            .filter_map(PortView::new)
+            .collect(),
+    ))
 }
 
 pub(super) async fn virtual_ports(inner: Inner, _: Query<Nothing>) -> Answer<Vec<Value>> {
     let request = v1::ListPortsRequest { node_kind: v1::NodeKind::Adapter.into(), ..Default::default() };
     let ports = all_pages!(inner, FabricServiceClient.list_ports(request).ports);
-    let all = ports.iter().flat_map(|port| port.virtualization.iter().flat_map(|it| &it.ports).map(move |it| (port, it)));
+    let all = ports
+        .iter()
+        .flat_map(|port| port.virtualization.iter().flat_map(|it| &it.ports).map(move |it| (port, it)));
     let show = |(port, function): (&v1::Port, &v1::VirtualPort)| {
         let lid = if function.lid == 0 { port.lid } else { function.lid };
         json!({"virtual_port_guid": bare(&function.guid), "virtual_port_lid": lid, "port_guid": bare(&port.guid)})
@@ -50,7 +57,8 @@ enum SystemKind {
 
 /// Each adapter is a system, under its host's name.
 pub(super) async fn systems(inner: Inner, Query(filter): Query<SystemFilter>) -> Answer<Vec<Value>> {
-    let request = v1::ListPortsRequest { node_kind: filter.kind.map_or(0, |kind| kind as i32), ..Default::default() };
+    let request =
+        v1::ListPortsRequest { node_kind: filter.kind.map_or(0, |kind| kind as i32), ..Default::default() };
     let ports = all_pages!(inner, FabricServiceClient.list_ports(request).ports);
     let show = |ports: &[v1::Port]| {
         let (first, guid) = (&ports[0], bare(&ports[0].node_guid));
@@ -59,7 +67,8 @@ pub(super) async fn systems(inner: Inner, Query(filter): Query<SystemFilter>) ->
             v1::NodeKind::Router => ("router", first.node_display_name.as_str()),
             _ => ("host", first.node_display_name.split(' ').next().unwrap_or_default()),
         };
-        let names = ports.iter().filter(|port| port.number > 0).filter_map(PortView::new).map(|port| port.name);
+        let names =
+            ports.iter().filter(|port| port.number > 0).filter_map(PortView::new).map(|port| port.name);
         json!({
             "guid": guid, "system_guid": guid, "system_name": name, "type": kind, "ip": "0.0.0.0",
             "technology": ports.iter().max_by_key(|port| port.rate_mbps).map(|port| &port.speed),
@@ -89,7 +98,12 @@ pub(super) async fn links(inner: Inner, _: Query<Nothing>) -> Answer<Vec<Value>>
             "width": format!("{}x", link.width), "severity": severity,
         })
     };
-    Ok(Json(all_pages!(inner, FabricServiceClient.list_links(v1::ListLinksRequest::default()).links).into_iter().map(show).collect()))
+    Ok(Json(
+        all_pages!(inner, FabricServiceClient.list_links(v1::ListLinksRequest::default()).links)
+            .into_iter()
+            .map(show)
+            .collect(),
+    ))
 }
 
 pub(super) async fn events(inner: Inner, _: Query<Nothing>) -> Answer<Vec<Value>> {
@@ -99,7 +113,8 @@ pub(super) async fn events(inner: Inner, _: Query<Nothing>) -> Answer<Vec<Value>
     events.sort_by_key(|event| event.time.map(|time| (time.seconds, time.nanos)));
     let mut id = 0;
     let show = |event: v1::Event| {
-        let time = event.time.and_then(|time| SystemTime::try_from(time).ok()).unwrap_or(SystemTime::UNIX_EPOCH);
+        let time =
+            event.time.and_then(|time| SystemTime::try_from(time).ok()).unwrap_or(SystemTime::UNIX_EPOCH);
         // Sequence numbers start again under each master, and clients keep the highest ID that they have seen.
         id = (id + 1).max(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_micros() as u64);
         let (name, severity, port) = match event.detail {
@@ -110,7 +125,8 @@ pub(super) async fn events(inner: Inner, _: Query<Nothing>) -> Answer<Vec<Value>
             Some(Detail::Change(_)) => ("Change", "Info", String::new()),
             _ => ("Subnet manager", "Info", String::new()),
         };
-        let timestamp = humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "");
+        let timestamp =
+            humantime::format_rfc3339_seconds(time).to_string().replace('T', " ").replace('Z', "");
         json!({
             "id": id, "timestamp": timestamp, "description": event.message, "name": name, "event_type": name,
             "severity": severity, "category": "Fabric Notification",

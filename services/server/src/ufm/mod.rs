@@ -63,7 +63,8 @@ pub fn call(path: &str) -> Option<&str> {
 
 /// Only what is known to be harmless is open to readers: `smconf` holds the keys.
 pub fn rule(method: &Method, path: &str) -> Option<Role> {
-    let is_harmless = |call: &str| call.starts_with("/resources/") || ["/app/ufm_version", "/app/events"].contains(&call);
+    let is_harmless =
+        |call: &str| call.starts_with("/resources/") || ["/app/ufm_version", "/app/events"].contains(&call);
     let is_read = method == Method::GET && call(path).is_some_and(is_harmless);
     Some(if is_read { Role::Reader } else { Role::Admin })
 }
@@ -149,7 +150,8 @@ impl Inner {
 macro_rules! all_pages {
     ($inner:expr, $client:ident.$method:ident($request:expr).$items:ident) => {{
         let _turn = $inner.turn_to_list().await?;
-        let (mut client, mut request, mut items) = ($client::new($inner.services.clone()), $request, Vec::new());
+        let (mut client, mut request, mut items) =
+            ($client::new($inner.services.clone()), $request, Vec::new());
         loop {
             let page = client.$method($inner.request(request.clone())).await?.into_inner();
             items.extend(page.$items);

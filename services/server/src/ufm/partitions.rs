@@ -14,13 +14,25 @@ use super::input::{Body, Query};
 use super::shapes::{self, Binding, Creation, Detail, Nothing, PartitionView, QosUpdate, Unbinding};
 use super::{Answer, Inner, Refusal, all_pages};
 
-pub(super) async fn list(inner: Inner, Query(detail): Query<Detail>) -> Answer<BTreeMap<String, PartitionView>> {
-    let all = all_pages!(inner, PartitionServiceClient.list_partitions(v1::ListPartitionsRequest::default()).partitions);
-    Ok(Json(all.into_iter().map(|it| (shapes::short_key(&it.pkey), PartitionView::new(it, detail))).collect()))
+pub(super) async fn list(
+    inner: Inner,
+    Query(detail): Query<Detail>,
+) -> Answer<BTreeMap<String, PartitionView>> {
+    let all = all_pages!(
+        inner,
+        PartitionServiceClient.list_partitions(v1::ListPartitionsRequest::default()).partitions
+    );
+    Ok(Json(
+        all.into_iter().map(|it| (shapes::short_key(&it.pkey), PartitionView::new(it, detail))).collect(),
+    ))
 }
 
 /// UFM answers `{}` for a partition that does not exist. The bare-metal manager takes a 404 for a failure.
-pub(super) async fn show(inner: Inner, Path(name): Path<String>, Query(detail): Query<Detail>) -> Answer<Value> {
+pub(super) async fn show(
+    inner: Inner,
+    Path(name): Path<String>,
+    Query(detail): Query<Detail>,
+) -> Answer<Value> {
     let found = inner.partition(name).await?;
     Ok(Json(found.map_or_else(|| json!({}), |partition| json!(PartitionView::new(partition, detail)))))
 }
@@ -32,12 +44,18 @@ pub(super) async fn create(inner: Inner, Body(creation): Body<Creation>) -> Answ
 }
 
 pub(super) async fn delete(inner: Inner, Path(name): Path<String>, _: Query<Nothing>) -> Answer<Value> {
-    inner.partitions().delete_partition(inner.request(v1::DeletePartitionRequest { name, ..Default::default() })).await?;
+    inner
+        .partitions()
+        .delete_partition(inner.request(v1::DeletePartitionRequest { name, ..Default::default() }))
+        .await?;
     Ok(Json(json!({})))
 }
 
 /// With the partition as it is now.
-async fn addition(inner: &Inner, binding: Binding) -> Result<(v1::AddMembersRequest, Option<v1::Partition>), Refusal> {
+async fn addition(
+    inner: &Inner,
+    binding: Binding,
+) -> Result<(v1::AddMembersRequest, Option<v1::Partition>), Refusal> {
     let request = v1::AddMembersRequest::try_from(binding).map_err(Status::invalid_argument)?;
     let found = inner.partition(request.name.clone()).await?;
     // IPoIB is the whole partition's, and turning it off for these ports would cut off the other members.
@@ -70,7 +88,11 @@ pub(super) async fn replace(inner: Inner, Body(binding): Body<Binding>) -> Answe
     // It is refused wherever adding these members would be.
     let trial = v1::AddMembersRequest { validate_only: true, ..request.clone() };
     inner.partitions().add_members(inner.request(trial)).await?;
-    let partition = v1::Partition { pkey: request.name, members: request.members, ..found.or(request.create_as).unwrap_or_default() };
+    let partition = v1::Partition {
+        pkey: request.name,
+        members: request.members,
+        ..found.or(request.create_as).unwrap_or_default()
+    };
     let request = v1::ApplyPartitionsRequest { partitions: vec![partition], ..Default::default() };
     inner.partitions().apply_partitions(inner.request(request)).await?;
     Ok(Json(json!({})))
@@ -86,7 +108,11 @@ pub(super) async fn unbind(inner: Inner, Body(unbinding): Body<Unbinding>) -> An
     Ok(Json(json!({})))
 }
 
-pub(super) async fn unbind_listed(inner: Inner, Path((pkey, guids)): Path<(String, String)>, _: Query<Nothing>) -> Answer<Value> {
+pub(super) async fn unbind_listed(
+    inner: Inner,
+    Path((pkey, guids)): Path<(String, String)>,
+    _: Query<Nothing>,
+) -> Answer<Value> {
     unbind(inner, Body(Unbinding::new(pkey, guids.split(',').map(str::to_owned).collect()))).await
 }
 

@@ -160,7 +160,11 @@ pub struct Creation {
 }
 
 /// 0 asks for the default, so a rate below any real one becomes 1, and is refused.
-fn qos(mtu_kibibytes: Option<u16>, gigabits: Option<f64>, service_level: Option<u32>) -> Option<v1::PartitionQos> {
+fn qos(
+    mtu_kibibytes: Option<u16>,
+    gigabits: Option<f64>,
+    service_level: Option<u32>,
+) -> Option<v1::PartitionQos> {
     Some(v1::PartitionQos {
         mtu_bytes: u32::from(mtu_kibibytes.unwrap_or(0)) * 1024,
         rate_mbps: gigabits.map_or(0, |rate| ((rate * 1000.0).round() as u32).max(1)),

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use etcd_client::{Client, Error};
 use futures::future::{BoxFuture, Shared};
-use futures::{FutureExt, StreamExt};
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tonic::Code;
@@ -99,7 +99,9 @@ impl Endpoints {
             let login = self.login(member)?;
             let outcome = async { request(login.clone().await?).await.map_err(classify) }.await;
             // A new client logs in again, which also replaces a token that etcd has forgotten.
-            if outcome.as_ref().is_err_and(|error| !matches!(error, StoreError::LeaseEnded) && !error.to_string().contains(FULL)) {
+            if outcome.as_ref().is_err_and(|error| {
+                !matches!(error, StoreError::LeaseEnded) && !error.to_string().contains(FULL)
+            }) {
                 self.clients[member].lock().take_if(|known| known.ptr_eq(&login));
             }
             outcome

@@ -76,7 +76,9 @@ pub(crate) fn check_registration(record: &Record) -> Result<(), &'static str> {
         Record::Group(group) if !group.mlid.is_multicast() || !group.mgid.is_multicast() => {
             Err("a group needs a multicast LID and a multicast GID")
         }
-        Record::Alias(alias) if alias.index == 0 || alias.guid.0 == 0 => Err("an alias needs an index and a GUID above 0"),
+        Record::Alias(alias) if alias.index == 0 || alias.guid.0 == 0 => {
+            Err("an alias needs an index and a GUID above 0")
+        }
         _ => Ok(()),
     }
 }

@@ -41,9 +41,14 @@ impl Command {
                 }
                 global.show(&found, |hosts| {
                     let hosts = || sorted(hosts, |host| host.name.clone());
-                    let (all, functions) = (hosts().map(row), Vec::from_iter(hosts().flat_map(function_rows)));
-                    let functions = (!functions.is_empty()).then(|| table(["Host", "Port", "Virtual function", "LID"], functions));
-                    [table(["Host", "Active", "Rate", "Switches", "Problem"], all)].into_iter().chain(functions).join("\n\n")
+                    let (all, functions) =
+                        (hosts().map(row), Vec::from_iter(hosts().flat_map(function_rows)));
+                    let functions = (!functions.is_empty())
+                        .then(|| table(["Host", "Port", "Virtual function", "LID"], functions));
+                    [table(["Host", "Active", "Rate", "Switches", "Problem"], all)]
+                        .into_iter()
+                        .chain(functions)
+                        .join("\n\n")
                 })
             }
             Self::Paths { through, hostlist } => {
@@ -73,7 +78,10 @@ pub async fn members(client: &Client, given: Vec<String>) -> anyhow::Result<Vec<
     for host in hosts {
         members.extend(host.member_ports(true).map_err(anyhow::Error::msg)?);
         let (name, missing) = (&host.name, count(host.missing_adapter_count, "adapter"));
-        ensure!(host.missing_adapter_count == 0, "{name:?} lacks {missing}, which this would leave out; give the GUIDs");
+        ensure!(
+            host.missing_adapter_count == 0,
+            "{name:?} lacks {missing}, which this would leave out; give the GUIDs"
+        );
     }
     Ok(members)
 }
@@ -93,8 +101,10 @@ fn row(host: &v1::Host) -> [String; 5] {
 
 fn function_rows(host: &v1::Host) -> impl Iterator<Item = [String; 4]> {
     host.ports.iter().flat_map(|port| {
-        let virtual_ports = port.virtualization.iter().flat_map(|it| &it.ports).map(|it| (it.guid.as_str(), it.lid));
-        let unread = port.virtualization.iter().filter(|it| !it.believable).map(|_| ("in use, and unreadable", 0));
+        let virtual_ports =
+            port.virtualization.iter().flat_map(|it| &it.ports).map(|it| (it.guid.as_str(), it.lid));
+        let unread =
+            port.virtualization.iter().filter(|it| !it.believable).map(|_| ("in use, and unreadable", 0));
         let all = port.alias_guids.iter().map(|guid| (guid.as_str(), 0)).chain(virtual_ports).chain(unread);
         all.map(|(guid, lid)| [host.name.clone(), port.guid.clone(), guid.to_owned(), unless_zero(lid)])
     })

@@ -38,7 +38,12 @@ struct Keys {
 
 impl Arguments {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
-        let keys = connect(global).await?.subnet().reveal_keys(v1::RevealKeysRequest { port: self.port.unwrap_or_default() }).await?.into_inner();
+        let keys = connect(global)
+            .await?
+            .subnet()
+            .reveal_keys(v1::RevealKeysRequest { port: self.port.unwrap_or_default() })
+            .await?
+            .into_inner();
         let [m_key, sm_key, sa_key] =
             [keys.m_key, keys.sm_key, keys.sa_key].map(|key| format!("{key:#018x}"));
         match self.key {

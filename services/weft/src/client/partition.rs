@@ -205,7 +205,8 @@ impl Command {
             }
             Self::Add { target: target @ Target { dry_run: validate_only, wait, .. }, members } => {
                 let (name, members) = (target.pkey.clone(), members.messages(&client).await?);
-                let request = v1::AddMembersRequest { name, members, validate_only, wait, ..Default::default() };
+                let request =
+                    v1::AddMembersRequest { name, members, validate_only, wait, ..Default::default() };
                 (service.add_members(request).await?.into_inner().change, target)
             }
             Self::Remove { target: target @ Target { dry_run: validate_only, wait, .. }, ports } => {

@@ -87,7 +87,11 @@ impl From<v1::Partition> for Partition {
 impl From<Partition> for v1::Partition {
     fn from(Partition { pkey, name, ipoib, mtu, rate, service_level, members }: Partition) -> Self {
         let members = members.into_iter().flat_map(|Members { membership, index0, ports }| {
-            ports.into_iter().map(move |port| v1::PartitionMember { port, membership: membership as i32, index0 })
+            ports.into_iter().map(move |port| v1::PartitionMember {
+                port,
+                membership: membership as i32,
+                index0,
+            })
         });
         // 0 asks for the default, and any other rate that is too low is to be refused.
         let rate_mbps = ((rate * 1000.0).round() as u32).max((rate != 0.0).into());
@@ -118,15 +122,29 @@ pub struct Apply {
 fn parse(text: &str) -> Result<File, TextError> {
     let file: File = toml::from_str(text).map_err(|error| {
         let line = error.span().map(|span| text[..span.start].matches('\n').count() + 1);
-        TextError { line, cause: format!("{}; `weft partition export` shows the form", error.message().trim()) }
+        TextError {
+            line,
+            cause: format!("{}; `weft partition export` shows the form", error.message().trim()),
+        }
     })?;
     if file.weft_partitions != VERSION {
-        return Err(TextError::whole(format!("has version {}, and this weft reads {VERSION}", file.weft_partitions)));
+        return Err(TextError::whole(format!(
+            "has version {}, and this weft reads {VERSION}",
+            file.weft_partitions
+        )));
     }
     for partition in &file.partitions {
-        let mut ports = partition.members.iter().flat_map(|members| &members.ports).map(|port| port.to_lowercase()).duplicates();
+        let mut ports = partition
+            .members
+            .iter()
+            .flat_map(|members| &members.ports)
+            .map(|port| port.to_lowercase())
+            .duplicates();
         if let Some(port) = ports.next() {
-            return Err(TextError::whole(format!("partition {:.20} lists {port:.40?} twice; remove one", partition.pkey)));
+            return Err(TextError::whole(format!(
+                "partition {:.20} lists {port:.40?} twice; remove one",
+                partition.pkey
+            )));
         }
     }
     Ok(file)
@@ -135,11 +153,18 @@ fn parse(text: &str) -> Result<File, TextError> {
 impl Apply {
     pub async fn run(self, global: &Global, client: &Client) -> anyhow::Result<()> {
         let partitions = parse_file(&self.file, 8, parse)?.partitions.into_iter().map(Into::into).collect();
-        let request =
-            v1::ApplyPartitionsRequest { partitions, prune: self.prune, validate_only: self.dry_run, wait: true, own_only: false };
+        let request = v1::ApplyPartitionsRequest {
+            partitions,
+            prune: self.prune,
+            validate_only: self.dry_run,
+            wait: true,
+            own_only: false,
+        };
         let response = client.partitions().apply_partitions(request).await?.into_inner();
         let change = response.change.clone().unwrap_or_default();
-        global.show(&response, |it| it.differences.iter().cloned().chain([describe_change(&change, self.dry_run)]).join("\n"))?;
+        global.show(&response, |it| {
+            it.differences.iter().cloned().chain([describe_change(&change, self.dry_run)]).join("\n")
+        })?;
         if self.dry_run { Ok(()) } else { require_applied(&change) }
     }
 }

@@ -230,7 +230,7 @@ fn fresh_lids(fabric: &Fabric, lmc: Lmc, keeps_shown: bool) -> anyhow::Result<Li
             Some(Claim {
                 port: port.guid?,
                 lmc,
-                live: port.lids().filter(|_| keeps_shown),
+                live: port.lids().filter(|_| keeps_shown).map(|lids| lids.base),
                 running: false,
                 foreign: false,
             })

@@ -25,8 +25,8 @@ use weft_store::{FileStore, MemoryStore, Store};
 
 use super::signals::{reload_at, stop_signal};
 use crate::client::load_topology;
-use crate::supervisor;
 use crate::config::{Configured, FileArgs, MonitorArgs, PolicyArgs, PortArgs, StoreArgs, duration_within};
+use crate::supervisor;
 use crate::telemetry;
 
 #[derive(clap::Args)]
@@ -168,8 +168,10 @@ impl Serve {
         config.node = node;
         config.policy = policy.clone();
         config.lids = self.guid2lid.as_deref().map(guid2lid::read).transpose()?.unwrap_or_default();
-        config.foreign_keys = self.guid2mkey.as_deref().map(guid2mkey::read_keys).transpose()?.unwrap_or_default().into();
-        config.foreign_neighbors = self.neighbors.as_deref().map(guid2mkey::read_neighbors).transpose()?.unwrap_or_default();
+        config.foreign_keys =
+            self.guid2mkey.as_deref().map(guid2mkey::read_keys).transpose()?.unwrap_or_default().into();
+        config.foreign_neighbors =
+            self.neighbors.as_deref().map(guid2mkey::read_neighbors).transpose()?.unwrap_or_default();
         config.lease = self.lease_ttl.unwrap_or(config.lease);
         config.accept_other_fabric = self.accept_other_fabric;
         self.monitor.configure(&mut config, self.store.state_dir.as_deref());
@@ -207,7 +209,12 @@ impl Serve {
         Arc::new(umad::source(selector))
     }
 
-    async fn start(&self, config: Config, configured: &Configured, simulator: Option<&Simulator>) -> anyhow::Result<Manager> {
+    async fn start(
+        &self,
+        config: Config,
+        configured: &Configured,
+        simulator: Option<&Simulator>,
+    ) -> anyhow::Result<Manager> {
         let new_directory = self.store.state_dir.as_ref().filter(|directory| !directory.exists());
         let store: Arc<dyn Store> = match self.simulate {
             Some(_) if !self.store.is_given() => Arc::new(MemoryStore::new()),

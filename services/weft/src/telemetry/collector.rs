@@ -5,17 +5,24 @@ use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 /// The parser of a collector's URL.
 pub(super) fn url(text: &str) -> Result<String, &'static str> {
     let uri = text.parse::<tonic::transport::Uri>().ok();
-    uri.filter(|uri| matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|host| !host.is_empty()))
-        .map(|_| text.to_owned())
-        .ok_or("expected a URL like http://127.0.0.1:4317 or https://collector:4317")
+    uri.filter(|uri| {
+        matches!(uri.scheme_str(), Some("http" | "https")) && uri.host().is_some_and(|host| !host.is_empty())
+    })
+    .map(|_| text.to_owned())
+    .ok_or("expected a URL like http://127.0.0.1:4317 or https://collector:4317")
 }
 
 /// For an https collector. Without an authority in the standard variables, those of the machine are trusted.
 pub(super) fn tls(signal: &str) -> Result<ClientTlsConfig, String> {
     let read = |name: &str| {
         let names = [format!("OTEL_EXPORTER_OTLP_{signal}_{name}"), format!("OTEL_EXPORTER_OTLP_{name}")];
-        let given = names.iter().find_map(|name| Some((name, std::env::var_os(name).filter(|it| !it.is_empty())?)));
-        given.map(|(name, path)| std::fs::read(path).map_err(|error| format!("{name} cannot be read: {error}"))).transpose()
+        let given =
+            names.iter().find_map(|name| Some((name, std::env::var_os(name).filter(|it| !it.is_empty())?)));
+        given
+            .map(|(name, path)| {
+                std::fs::read(path).map_err(|error| format!("{name} cannot be read: {error}"))
+            })
+            .transpose()
     };
     let tls = match read("CERTIFICATE")? {
         Some(authority) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority)),
@@ -24,7 +31,10 @@ pub(super) fn tls(signal: &str) -> Result<ClientTlsConfig, String> {
     match (read("CLIENT_CERTIFICATE")?, read("CLIENT_KEY")?) {
         (Some(certificate), Some(key)) => Ok(tls.identity(Identity::from_pem(certificate, key))),
         (None, None) => Ok(tls),
-        _ => Err("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY go together".to_owned()),
+        _ => {
+            Err("OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE and OTEL_EXPORTER_OTLP_CLIENT_KEY go together"
+                .to_owned())
+        }
     }
 }
 

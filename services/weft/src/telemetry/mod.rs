@@ -17,7 +17,9 @@ use futures::FutureExt;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::MeterProvider;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{ExporterBuildError, MetricExporter, SpanExporter, WithExportConfig, WithTonicConfig};
+use opentelemetry_otlp::{
+    ExporterBuildError, MetricExporter, SpanExporter, WithExportConfig, WithTonicConfig,
+};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
@@ -96,11 +98,13 @@ impl Args {
             .build();
         let mut metrics = SdkMeterProvider::builder().with_resource(resource.clone()).with_view(ports::view);
         let mut warnings = Vec::new();
-        let spans = self.exporter("TRACES", &mut warnings, SpanExporter::builder().with_tonic(), |it| it.build());
+        let spans =
+            self.exporter("TRACES", &mut warnings, SpanExporter::builder().with_tonic(), |it| it.build());
         let traces = spans.map(|spans| {
             SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(spans).build()
         });
-        let series = self.exporter("METRICS", &mut warnings, MetricExporter::builder().with_tonic(), |it| it.build());
+        let series =
+            self.exporter("METRICS", &mut warnings, MetricExporter::builder().with_tonic(), |it| it.build());
         let is_exported = series.is_some();
         if let Some(series) = series {
             metrics = metrics.with_periodic_exporter(series);
@@ -140,7 +144,11 @@ impl Args {
             None => collector::from_environment(signal, |name| std::env::var(name).ok()),
         };
         let connect = |url: String| {
-            let builder = if url.starts_with("https") { builder.with_tls_config(collector::tls(signal)?) } else { builder };
+            let builder = if url.starts_with("https") {
+                builder.with_tls_config(collector::tls(signal)?)
+            } else {
+                builder
+            };
             build(builder.with_endpoint(url)).map_err(|error| error.to_string())
         };
         let built = url.and_then(|url| url.map(connect).transpose());

@@ -156,7 +156,8 @@ pub fn parse(
     // `qos` decides whether the tables count, and a table for one type of port wins over the general one.
     // `routing_engine` decides whether `lfts_file` counts, and `m_key_per_port` needs `m_key`.
     entries.sort_by_key(|entry| {
-        let is_late = port_type(&entry.key).is_some() || ["lfts_file", "m_key_per_port"].contains(&entry.key.as_str());
+        let is_late =
+            port_type(&entry.key).is_some() || ["lfts_file", "m_key_per_port"].contains(&entry.key.as_str());
         (entry.key != "qos", is_late)
     });
 
@@ -212,7 +213,9 @@ impl Reader<'_> {
             let keys = &mut self.conf.policy.keys;
             if keys.m_key_per_port && keys.m_key == weft_mad::MKey::NONE {
                 keys.m_key_per_port = false;
-                return Ok(unsupported("m_key is 0; give Weft --m-key-per-port, with a secret in --m-key-file"));
+                return Ok(unsupported(
+                    "m_key is 0; give Weft --m-key-per-port, with a secret in --m-key-file",
+                ));
             }
             self.conf.policy.validate().map_err(|error| error.0)?;
             return Ok(match (key, positive::<u64>(value)) {
@@ -228,7 +231,8 @@ impl Reader<'_> {
                 ),
                 ("m_key_per_port", _) if self.conf.policy.keys.m_key_per_port => (
                     Verdict::Applied,
-                    "Weft derives other keys from m_key; give it --guid2mkey and --neighbors to take over".to_owned(),
+                    "Weft derives other keys from m_key; give it --guid2mkey and --neighbors to take over"
+                        .to_owned(),
                 ),
                 ("sa_key", _) if self.conf.policy.keys.has_well_known_sa_key() => (
                     Verdict::Applied,

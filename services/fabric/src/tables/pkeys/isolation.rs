@@ -60,7 +60,8 @@ pub struct Survey {
 impl Survey {
     /// The master's port is a manager too.
     pub fn new(fabric: &Fabric, policy: &Policy, managers: &[PortGuid]) -> Self {
-        let (roster, rule) = (Roster::new(policy, fabric.local.and_then(|it| fabric.port(it).guid)), policy.keys.rule());
+        let (roster, rule) =
+            (Roster::new(policy, fabric.local.and_then(|it| fabric.port(it).guid)), policy.keys.rule());
         let (holders, by_key, by_partition, tenancies, common) = Default::default();
         let mut survey = Self { holders, by_key, by_partition, tenancies, common };
         let mut flawed = BTreeMap::<Flaw, Vec<PortId>>::new();
@@ -76,18 +77,23 @@ impl Survey {
             let entitlement = roster.entitlement(guid, node.info.node_type());
             // A description is a host's own word, so only a port that is built into a switch passes for one.
             let is_built_in = node.is_aggregation_node()
-                && port.peer.is_some_and(|peer| fabric.node(peer.node).info.system_image_guid() == node.info.system_image_guid());
+                && port.peer.is_some_and(|peer| {
+                    fabric.node(peer.node).info.system_image_guid() == node.info.system_image_guid()
+                });
             if node.is_switch() || is_built_in {
                 continue;
             }
-            let filter = guard(fabric, id).map(|it| fabric.port(it)).filter(|it| enforcement(it) == Some((true, true)));
+            let filter = guard(fabric, id)
+                .map(|it| fabric.port(it))
+                .filter(|it| enforcement(it) == Some((true, true)));
             let table = filter.unwrap_or(port);
             if !is_manager && (filter.is_none() || table.pkeys.is_none()) {
                 flawed.entry(filter.map_or(Flaw::Unenforced, |_| Flaw::Unread)).or_default().push(id);
             }
             let keys = Vec::from_iter(table.held_pkeys());
             let meant = if policy.manages_partitions() { &entitlement.keys } else { &keys };
-            let (meant, index) = (Vec::from_iter(meant.iter().map(|key| key.base()).dedup()), survey.holders.len());
+            let (meant, index) =
+                (Vec::from_iter(meant.iter().map(|key| key.base()).dedup()), survey.holders.len());
             if !is_manager {
                 keys.iter().for_each(|&key| survey.by_key.entry(key).or_default().push(index));
                 meant.iter().for_each(|&key| survey.by_partition.entry(key).or_default().push(index));
@@ -118,13 +124,16 @@ impl Survey {
         }
         has_full_member.into_iter().map(move |(base, has_full_member)| {
             let admitted = [base.full()].into_iter().chain(has_full_member.then_some(base));
-            let holders = admitted.flat_map(|key| self.by_key.get(&key)).flatten().map(|&index| &self.holders[index]);
+            let holders =
+                admitted.flat_map(|key| self.by_key.get(&key)).flatten().map(|&index| &self.holders[index]);
             (base, holders.filter(move |it| !it.meant.contains(&partition)).map(|it| it.port).unique())
         })
     }
 
     pub fn holes(&self, partition: PKey) -> Vec<Hole> {
-        let shared = self.outsiders(partition).map(|(key, ports)| Hole { flaw: Flaw::SharedKey(key), ports: ports.collect() });
+        let shared = self
+            .outsiders(partition)
+            .map(|(key, ports)| Hole { flaw: Flaw::SharedKey(key), ports: ports.collect() });
         shared.filter(|hole| !hole.ports.is_empty()).chain(self.common.iter().cloned()).collect()
     }
 }
@@ -159,13 +168,17 @@ impl Flaw {
             Self::SharedKey(PKey::DEFAULT) => {
                 "run `weft partition add 0x7fff all --membership limited`, and leave no host a full member"
             }
-            Self::SharedKey(key) if key == partition => "see why `weft health` says that they have not lost the key",
+            Self::SharedKey(key) if key == partition => {
+                "see why `weft health` says that they have not lost the key"
+            }
             Self::SharedKey(key) => {
                 return format!("take them or the members out of {key}, or make both limited members of it");
             }
             Self::Unenforced => "run `weft apply --partition-enforcement both`, on switches that can enforce",
             Self::Unread | Self::Unprotected => "see why in `weft health`, or run `weft sweep --full`",
-            Self::NoPortKeys => "run `weft apply --m-key-per-port --m-key-file FILE`, with a new secret in the file",
+            Self::NoPortKeys => {
+                "run `weft apply --m-key-per-port --m-key-file FILE`, with a new secret in the file"
+            }
             Self::KnownSaKey => "apply a secret one with `weft apply --sa-key-file FILE`",
         }
         .to_owned()

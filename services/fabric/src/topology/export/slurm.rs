@@ -22,7 +22,11 @@ pub fn slurm<'a>(source: impl Into<Source<'a>>) -> String {
     let (left_out, switches) = tree(source.into());
     let entry = |Switch { name, comment, is_leaf, members }| {
         let comment = comment.map(|comment| format!("# {comment}\n")).unwrap_or_default();
-        format!("\n{comment}SwitchName={name} {}={}\n", if is_leaf { "Nodes" } else { "Switches" }, members.iter().join(","))
+        format!(
+            "\n{comment}SwitchName={name} {}={}\n",
+            if is_leaf { "Nodes" } else { "Switches" },
+            members.iter().join(",")
+        )
     };
     format!("{HEADING}{left_out}{}", switches.into_iter().map(entry).join(""))
 }
@@ -39,9 +43,13 @@ pub fn slurm_yaml(subnet: &Subnet) -> String {
     let ((left_out, switches), (blocks, sizes)) = (tree(subnet.into()), blocks(subnet));
     let switches = switches.iter().map(|Switch { name, is_leaf, members, .. }| {
         let key = if *is_leaf { "nodes" } else { "children" };
-        format!("      - switch: {name}\n        {key}: \"{}\"\n", hosts::hostlist(members.iter().map(String::as_str)))
+        format!(
+            "      - switch: {name}\n        {key}: \"{}\"\n",
+            hosts::hostlist(members.iter().map(String::as_str))
+        )
     });
-    let blocks = blocks.iter().map(|(name, hosts)| format!("      - block: {name}\n        nodes: \"{hosts}\"\n"));
+    let blocks =
+        blocks.iter().map(|(name, hosts)| format!("      - block: {name}\n        nodes: \"{hosts}\"\n"));
     format!(
         "{HEADING}{left_out}---\n- topology: tree\n  cluster_default: true\n  tree:\n    switches:\n{}\
          - topology: blocks\n  cluster_default: false\n  block:\n    block_sizes: [{sizes}]\n    blocks:\n{}",
@@ -55,12 +63,15 @@ pub fn slurm_yaml(subnet: &Subnet) -> String {
 fn blocks(subnet: &Subnet) -> (Vec<(String, String)>, String) {
     let hosts = hosts::hosts(subnet);
     let places = hosts::Places::new(subnet.fabric(), &hosts);
-    let placed = hosts.iter().filter_map(|host| Some(((places.block(host)?, places.leaf(host)?), host.name.as_deref()?)));
+    let placed = hosts
+        .iter()
+        .filter_map(|host| Some(((places.block(host)?, places.leaf(host)?), host.name.as_deref()?)));
     let leaves = BTreeMap::from_iter(placed.into_group_map());
     let base = leaves.values().map(Vec::len).min().unwrap_or(1);
     let per_block = leaves.keys().counts_by(|&(block, _)| block).into_values().all_equal_value().ok();
     let larger = per_block.filter(|&count| count > 1 && count.is_power_of_two()).map(|count| base * count);
-    let blocks = leaves.into_iter().map(|((_, leaf), names)| (hosts::switch_name(leaf), hosts::hostlist(names)));
+    let blocks =
+        leaves.into_iter().map(|((_, leaf), names)| (hosts::switch_name(leaf), hosts::hostlist(names)));
     (blocks.collect(), [base].into_iter().chain(larger).join(","))
 }
 
@@ -72,7 +83,12 @@ fn tree(source @ Source { fabric, .. }: Source) -> (String, Vec<Switch>) {
     let comment = |id: NodeId| source.name(fabric.node(id)).replace('\\', "/");
     let neighbours = |id: NodeId| fabric.node(id).ports.iter().filter_map(|port| Some(port.peer?.node));
     let name = |id: NodeId| hosts::switch_name(fabric.node(id).guid());
-    let entry = |id: NodeId, is_leaf, members| Switch { name: name(id), comment: Some(comment(id)), is_leaf, members };
+    let entry = |id: NodeId, is_leaf, members| Switch {
+        name: name(id),
+        comment: Some(comment(id)),
+        is_leaf,
+        members,
+    };
 
     let mut switches = Vec::new();
     let mut leaves_below = BTreeMap::<NodeId, BTreeSet<NodeId>>::new();

@@ -14,21 +14,31 @@ use crate::api::service::{Service, asked};
 use crate::api::view::View;
 
 impl Service {
-    pub(super) async fn apply(&self, request: Request<ApplyPartitionsRequest>) -> Result<ApplyPartitionsResponse, Status> {
+    pub(super) async fn make_exact(
+        &self,
+        request: Request<ApplyPartitionsRequest>,
+    ) -> Result<ApplyPartitionsResponse, Status> {
         let (view, (request, change)) = (View::of(&request), asked(request));
         let mut wanted = BTreeMap::new();
         for given in request.partitions {
-            let (key, members) = (messages::key("partition.pkey", &given.pkey)?, messages::members(&given.members)?);
+            let (key, members) =
+                (messages::key("partition.pkey", &given.pkey)?, messages::members(&given.members)?);
             view.check(key, members.iter().map(|member| member.selector))?;
             if wanted.insert(key, (all_settings(&given)?, members, given.display_name)).is_some() {
-                return Err(invalid("partitions", format_args!("partition {key} is given twice; remove one")));
+                return Err(invalid(
+                    "partitions",
+                    format_args!("partition {key} is given twice; remove one"),
+                ));
             }
         }
         let (summary, subject) = match (Vec::from_iter(wanted.keys()).as_slice(), request.prune) {
-            (&[&key], false) => (format!("apply partition {key}"), Subject::Partition { key, members: Vec::new() }),
+            (&[&key], false) => {
+                (format!("apply partition {key}"), Subject::Partition { key, members: Vec::new() })
+            }
             (keys, _) => (format!("apply {} partitions", keys.len()), Subject::Subnet),
         };
-        let change = ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
+        let change =
+            ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
         let (subnet, seer) = (self.subnet(), view.clone());
         let edit = move |policy: &mut Policy| {
             let before = policy.clone();
@@ -41,8 +51,12 @@ impl Service {
                 checks::addition(&seer, &subnet, &before, &members)?;
                 checks::is_callers_alone(&seer, policy, key)?;
                 let is_configured = layer::is_configured(policy, key);
-                if request.own_only && (is_configured || policy.api_partitions.get(&key).is_some_and(|it| it.name != name)) {
-                    return Err(OperationError::AlreadyExists(format!("partition {key} is someone else's; choose another key")));
+                if request.own_only
+                    && (is_configured || policy.api_partitions.get(&key).is_some_and(|it| it.name != name))
+                {
+                    return Err(OperationError::AlreadyExists(format!(
+                        "partition {key} is someone else's; choose another key"
+                    )));
                 }
                 policy.api_partitions.remove(&key);
                 if !is_configured {

@@ -18,7 +18,12 @@ fn guids(selectors: impl IntoIterator<Item = Selector>) -> impl Iterator<Item = 
 }
 
 /// Comes before an edit that creates a partition or adds members.
-pub fn addition(view: &View, subnet: &Subnet, policy: &Policy, members: &[Member]) -> Result<(), OperationError> {
+pub fn addition(
+    view: &View,
+    subnet: &Subnet,
+    policy: &Policy,
+    members: &[Member],
+) -> Result<(), OperationError> {
     if let Some(port) = port_with_unknown_partitions(subnet.fabric(), policy) {
         return Err(OperationError::Refused(format!(
             "{} has partitions that Weft was not told of, and this would take them from every host and let all \
@@ -31,8 +36,13 @@ pub fn addition(view: &View, subnet: &Subnet, policy: &Policy, members: &[Member
 
 /// A tenant may not change what other members rely on.
 pub fn is_callers_alone(view: &View, policy: &Policy, key: PKey) -> Result<(), OperationError> {
-    let is_shared = view.is_limited() && policy.partition(key).is_some_and(|it| it.members.iter().any(|it| !view.has_member(it.selector)));
-    let refusal = || format!("an admin has given partition {key} other members, so a tenant may only add and remove its own");
+    let is_shared = view.is_limited()
+        && policy.partition(key).is_some_and(|it| it.members.iter().any(|it| !view.has_member(it.selector)));
+    let refusal = || {
+        format!(
+            "an admin has given partition {key} other members, so a tenant may only add and remove its own"
+        )
+    };
     if is_shared { Err(OperationError::Refused(refusal())) } else { Ok(()) }
 }
 
@@ -40,9 +50,12 @@ pub fn is_callers_alone(view: &View, policy: &Policy, key: PKey) -> Result<(), O
 /// GUID as made up, on a fabric whose adapters have virtual ports.
 pub fn no_functions(subnet: &Subnet, members: &[Member]) -> Result<(), OperationError> {
     const MADE_UP: u64 = 0x02 << 56;
-    let absent = BTreeSet::from_iter(guids(members.iter().map(|it| it.selector)).filter(|&it| subnet.port_by_guid(it).is_none()));
+    let absent = BTreeSet::from_iter(
+        guids(members.iter().map(|it| it.selector)).filter(|&it| subnet.port_by_guid(it).is_none()),
+    );
     let ports = || subnet.fabric().addressed_ports().map(|(_, port)| port).take_while(|_| !absent.is_empty());
-    let can_have_any = ports().any(|port| port.info.is_some_and(|it| it.capabilities2().contains(Capabilities2::VIRTUALIZATION)));
+    let can_have_any = ports()
+        .any(|port| port.info.is_some_and(|it| it.capabilities2().contains(Capabilities2::VIRTUALIZATION)));
     let made_up = absent.iter().copied().find(|guid| can_have_any && guid.0 & MADE_UP != 0);
     match made_up.or_else(|| ports().flat_map(Port::function_guids).find(|guid| absent.contains(guid))) {
         Some(guid) => Err(OperationError::Refused(format!(

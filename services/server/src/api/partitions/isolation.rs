@@ -14,7 +14,8 @@ use crate::api::view::View;
 impl Service {
     pub(super) async fn isolation(&self, view: &View, key: PKey) -> Result<v1::GetIsolationResponse, Status> {
         // Without the list, a standby counts as an outsider, which errs on the safe side.
-        let workers = Vec::from_iter(self.manager.members().await.unwrap_or_default().iter().map(|member| member.port));
+        let workers =
+            Vec::from_iter(self.manager.members().await.unwrap_or_default().iter().map(|member| member.port));
         let subnet = self.subnet_in_turn().await;
         let (fabric, survey) = (subnet.fabric(), Survey::new(subnet.fabric(), &subnet.policy, &workers));
         if !layer::exists(&subnet.policy, key) && survey.members(key).next().is_none() {
@@ -46,6 +47,10 @@ impl Service {
             }
         };
         let holes = Vec::from_iter(survey.holes(key).into_iter().map(show));
-        Ok(v1::GetIsolationResponse { isolated: holes.is_empty(), member_count: survey.members(key).count() as u32, holes })
+        Ok(v1::GetIsolationResponse {
+            isolated: holes.is_empty(),
+            member_count: survey.members(key).count() as u32,
+            holes,
+        })
     }
 }

@@ -99,15 +99,17 @@ pub fn describe(setting: &Setting) -> String {
 }
 
 pub fn show(view: &View, policy: &Policy, key: PKey, partition: &Partition) -> v1::Partition {
-    let members = partition.members.iter().filter(|member| view.has_member(member.selector)).map(|member| v1::PartitionMember {
-        port: member.selector.to_string(),
-        membership: match member.membership {
-            Membership::Limited => v1::Membership::Limited,
-            Membership::Full => v1::Membership::Full,
-            Membership::Both => v1::Membership::Both,
+    let members = partition.members.iter().filter(|member| view.has_member(member.selector)).map(|member| {
+        v1::PartitionMember {
+            port: member.selector.to_string(),
+            membership: match member.membership {
+                Membership::Limited => v1::Membership::Limited,
+                Membership::Full => v1::Membership::Full,
+                Membership::Both => v1::Membership::Both,
+            }
+            .into(),
+            index0: member.index0,
         }
-        .into(),
-        index0: member.index0,
     });
     v1::Partition {
         name: format!("partitions/{key}"),

@@ -58,10 +58,14 @@ impl PartitionService for Service {
         &self,
         request: Request<ListPartitionsRequest>,
     ) -> Reply<ListPartitionsResponse> {
-        let (view, request, policy) = (View::of(&request), request.into_inner(), self.subnet_in_turn().await.policy.clone());
-        let is_wanted = |key: &PKey| view.has_key(*key) && (!request.api_only || policy.api_partitions.contains_key(key));
+        let (view, request, policy) =
+            (View::of(&request), request.into_inner(), self.subnet_in_turn().await.policy.clone());
+        let is_wanted =
+            |key: &PKey| view.has_key(*key) && (!request.api_only || policy.api_partitions.contains_key(key));
         let keyed = policy.partition_keys().filter(is_wanted).map(|key| (key.0.into(), key));
-        let find = |key| if request.api_only { policy.api_partitions.get(&key).cloned() } else { policy.partition(key) };
+        let find = |key| {
+            if request.api_only { policy.api_partitions.get(&key).cloned() } else { policy.partition(key) }
+        };
         let (partitions, next_page_token) = Page::new(request.page_size, &request.page_token)?
             .fill(keyed, |key| messages::show(&view, &policy, key, &find(key).unwrap_or_default()));
         reply(ListPartitionsResponse { partitions, next_page_token })
@@ -70,7 +74,9 @@ impl PartitionService for Service {
     async fn get_partition(&self, request: Request<GetPartitionRequest>) -> Reply<GetPartitionResponse> {
         let (view, key) = (View::of(&request), messages::key("name", &request.get_ref().name)?);
         view.check(key, [])?;
-        reply(GetPartitionResponse { partition: Some(get(&view, &self.subnet().policy, key).map_err(failed)?) })
+        reply(GetPartitionResponse {
+            partition: Some(get(&view, &self.subnet().policy, key).map_err(failed)?),
+        })
     }
 
     async fn create_partition(
@@ -188,8 +194,11 @@ impl PartitionService for Service {
         reply(RemoveMembersResponse { change: view.change(self.change_policy(change, edit).await?) })
     }
 
-    async fn apply_partitions(&self, request: Request<ApplyPartitionsRequest>) -> Reply<ApplyPartitionsResponse> {
-        reply(self.apply(request).await?)
+    async fn apply_partitions(
+        &self,
+        request: Request<ApplyPartitionsRequest>,
+    ) -> Reply<ApplyPartitionsResponse> {
+        reply(self.make_exact(request).await?)
     }
 
     async fn get_isolation(&self, request: Request<GetIsolationRequest>) -> Reply<GetIsolationResponse> {
