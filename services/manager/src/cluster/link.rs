@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout};
 use weft_fabric::Policy;
-use weft_mad::{Capabilities, DirectedRoute, NodeInfo, PortGuid, PortInfo, PortNumber};
+use weft_mad::{Capabilities, DirectedRoute, NodeInfo, PortGuid, PortInfo, PortNumber, PortState};
 use weft_port::{PortError, PortEvent, PortIdentity, Request, Transactor};
 
 use super::{CheckedStore, Policies, RELEASE_LIMIT, RETRY, StatusBoard};
@@ -182,11 +182,14 @@ impl Link {
             }
             board.set_concern(Concern::Port, read.as_ref().err().cloned());
             if let (Some(before), Ok(now)) = (self.info.send_replace(read.clone().ok()), read)
-                && before.master_sm_lid() == before.lid()
-                && now.master_sm_lid() != now.lid()
                 && status.serving
             {
-                hub.inbox.trigger("another master", |triggers| triggers.full = true);
+                if before.master_sm_lid() == before.lid() && now.master_sm_lid() != now.lid() {
+                    hub.inbox.trigger("another master", |triggers| triggers.full = true);
+                } else if before.state() == PortState::ACTIVE && now.state() == PortState::INIT {
+                    // No trap gets through a link that is not active.
+                    hub.inbox.trigger("own link", |triggers| triggers.light = true);
+                }
             }
             match timeout(POLL, events.recv()).await {
                 Ok(Ok(PortEvent::Fenced(_))) => self.suspect_master(),
