@@ -226,6 +226,12 @@ impl Comparison<'_> {
                 _ => self.wrong_port(one, other),
             }
         }
+        // Where three cables have changed places, one may have neither end in its right port.
+        for (near, planned) in pairs().flat_map(|(one, other)| [(one, other), (other, one)]) {
+            let now =
+                self.peer(near).filter(|now| partners.contains_key(now) && !self.explained.contains(now));
+            now.into_iter().for_each(|now| self.move_cable(near, planned, now));
+        }
         for (cable, [near, _]) in unmet {
             near.iter().filter(|_| cable.ends[1].is_any()).for_each(|&near| self.missing_cable(near, None));
         }
@@ -266,10 +272,18 @@ impl Comparison<'_> {
         // The end that is likelier to be in its right place: a host's, or one that leads to the right switch.
         let cabled = [(one, other), (other, one)]
             .into_iter()
+            .filter(|(near, _)| !self.explained.contains(near))
             .filter_map(|(near, far)| Some((near, far, self.peer(near)?)));
         let best = cabled
             .min_by_key(|&(near, far, now)| (self.fabric.node(near.node).is_switch(), now.node != far.node));
-        let Some((near, planned, now)) = best else { return };
+        match best {
+            Some((near, planned, now)) => self.move_cable(near, planned, now),
+            None if [one, other].iter().all(|&port| self.peer(port).is_some()) => {}
+            None => self.missing_cable(one, Some(other)),
+        }
+    }
+
+    fn move_cable(&mut self, near: PortId, planned: PortId, now: PortId) {
         self.explain(near);
         let trouble = format!("is plugged into {}; move it to {}", self.name(now), self.name(planned));
         self.note(

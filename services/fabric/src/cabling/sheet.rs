@@ -8,6 +8,7 @@ use crate::text::{TextError, legible};
 const HEADER: [&str; 7] = ["node", "guid", "port", "peer", "peer_guid", "peer_port", "speed"];
 /// A spreadsheet takes a cell that starts with one of these for a formula, unless an apostrophe comes first.
 const FORMULA_MARKS: [char; 5] = ['=', '+', '-', '@', '\''];
+const SEPARATORS: [char; 4] = ['|', '\t', ';', ','];
 const LONGEST_NAME: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,17 +70,22 @@ pub(super) fn read(
             && !line.starts_with("sep=")
     };
     let mut lines = lines.zip(1..).filter(|(line, _)| is_said(line)).peekable();
-    let Some((first, number)) = lines.peek().cloned() else { return Ok(()) };
+    let Some(top) = lines.peek().cloned() else { return Ok(()) };
+    // A cable takes four cells, so a line with fewer above the header is a title.
+    let is_title =
+        |line: &str| !line.contains("0x") && line.split(SEPARATORS).filter(|cell| is_said(cell)).count() < 4;
+    while lines.next_if(|(line, _)| is_title(line)).is_some() {}
+    let (first, number) = lines.peek().cloned().unwrap_or(top);
     let separator =
-        [b'|', b'\t', b';', b','].into_iter().max_by_key(|&mark| first.matches(char::from(mark)).count());
+        SEPARATORS.into_iter().max_by_key(|&mark| first.matches(mark).count()).map(|mark| mark as u8);
     let mut splitter = Splitter::new(separator.unwrap_or(b','));
     let titles = splitter.cells(&first).map_err(|cause| TextError::at(number, cause))?;
     let columns = match titles.first().is_some_and(|title| is_guid(title)) {
         true => TOPOCONFIG.to_vec(),
-        false => lines
-            .next()
-            .map_or(Ok(Vec::new()), |_| header(&titles))
-            .map_err(|cause| TextError::at(number, cause))?,
+        false => {
+            lines.next();
+            header(&titles).map_err(|cause| TextError::at(number, cause))?
+        }
     };
     for (line, number) in lines {
         let cable = splitter.cells(&line).and_then(|cells| row(&columns, &cells));
@@ -128,7 +134,7 @@ fn header(titles: &[String]) -> Result<Vec<Column>, String> {
         .into_iter()
         .all(|side| has(Column::Port(side)) && (has(Column::Name(side)) || has(Column::Guid(side))))
     {
-        return Err("the first line must name the columns, as in `node,port,peer,peer_port,speed`; or give the output \
+        return Err("the first row must name the columns, as in `node,port,peer,peer_port,speed`; or give the output \
                     of ibnetdiscover, or a topoconfig"
             .to_owned());
     }
@@ -202,7 +208,8 @@ fn end([name, guid, port]: [&str; 3]) -> Result<End, String> {
     } else if name.len() > LONGEST_NAME {
         return Err(format!("a name may have {LONGEST_NAME} bytes at most; shorten it"));
     }
-    let digits = port.to_lowercase().trim_start_matches("port").trim_start_matches('p').trim().parse();
+    let whole = port.strip_suffix(".0").unwrap_or(port);
+    let digits = whole.to_lowercase().trim_start_matches("port").trim_start_matches('p').trim().parse();
     let number = digits.ok().filter(|number| (1..=254).contains(number));
     let number = number
         .ok_or_else(|| format!("{port:.60?} is not a port; give its number as `weft ports` shows it"))?;

@@ -171,13 +171,21 @@ fn a_bad_plan_is_refused_with_its_line() {
     assert!(parse("# nothing\n").unwrap_err().cause.contains("no cables"));
 }
 
+#[test]
+fn a_title_above_the_header_and_a_spreadsheets_decimals_change_nothing() {
+    let plain = parse("node,port,peer,peer_port\na,1,b,2").unwrap();
+    assert_eq!(parse("Hall 2, as built;;;\n;;;\nnode;port;peer;peer_port\na;1.0;b;2.0"), Ok(plain));
+    assert_eq!(parse("node,port,peer,peer_port\na,1.5,b,2").unwrap_err().line, Some(2));
+}
+
 proptest! {
     #[test]
     fn a_hosts_name_comes_back_from_an_export_and_is_no_formula(name in "[-=+@#'\",;a-z][ -~]{0,20}[a-z]") {
         let end = |guid| End { guid: Some(NodeGuid(guid)), name: name.clone(), port: PortNumber(1), ..End::default() };
         let plan = Cabling::from_iter([Cable { ends: [end(1), end(2)], megabits: Some(2500) }]);
         let text = plan.to_csv();
-        prop_assert!(!text.lines().nth(1).unwrap().trim_start_matches('"').starts_with(['=', '+', '-', '@']));
+        let row = text.lines().nth(1).unwrap();
+        prop_assert!(!row.strip_prefix('"').unwrap_or(row).starts_with(['=', '+', '-', '@']));
         prop_assert_eq!(parse(&text), Ok(plan));
     }
 
