@@ -47,3 +47,30 @@ need_conda() {
     echo "Installing $2 from conda-forge into $tools"
     "$installer" create -y -q -p "$tools/$2" --override-channels -c conda-forge "$2" > /dev/null
 }
+
+# The console's tests and checks need Node.js 20, which Debian 12 lacks.
+need_node_modules() {
+    node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2> /dev/null || {
+        need_conda "$tools/nodejs/bin/node" nodejs || return
+    }
+    [ console/node_modules/.package-lock.json -nt console/package-lock.json ] && return
+    echo "Installing the console's test tools from npm"
+    (cd console && npm ci --silent --ignore-scripts)
+}
+
+# need_etcd_of SUITE: puts the etcd of another Debian release first on the PATH.
+need_etcd_of() {
+    local folder=$tools/etcd-$1
+    PATH=$folder/usr/bin:$PATH
+    [ -x "$folder/usr/bin/etcdctl" ] && return
+    echo "Unpacking etcd from Debian $1 into $folder"
+    mkdir -p "$folder/lists/partial"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian $1 main" > "$folder/sources.list"
+    local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/sources.list" -o Dir::Etc::SourceParts=/dev/null
+        -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder" -o "APT::Sandbox::User=$(id -un)")
+    (
+        cd "$folder" && "${apt[@]}" update && "${apt[@]}" download "etcd-server/$1" "etcd-client/$1" || exit
+        for package in ./*.deb; do dpkg-deb --extract "$package" .; done
+        rm -r ./*.deb lists
+    )
+}

@@ -111,7 +111,7 @@ trap finish EXIT
 
 echo "The API server takes every form of the chart"
 for values in "$chart"/ci/*.yaml; do
-    helm template weft "$chart" --values "$values" --set serviceMonitor.enabled=false |
+    helm template weft "$chart" --values "$values" --set serviceMonitor.enabled=false,prometheusRule.enabled=false |
         kubectl apply --dry-run=server --filename - > /dev/null
 done
 

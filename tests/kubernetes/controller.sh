@@ -92,9 +92,10 @@ try_controller() {
 call_without_pause() {
     local count=0
     until [ -e stop ]; do
+        count=$((count + 1))
         curl --silent --show-error --fail-with-body --max-time 20 --noproxy '*' --cacert ca.crt \
             --oauth2-bearer "$(cat admin-token)" --resolve "weft.$1.svc:443:$2" \
-            --json "{\"pkey\": \"0x500\", \"guids\": [\"$(printf %016x $((++count)))\"]}" \
+            --json "{\"pkey\": \"0x500\", \"guids\": [\"$(printf %016x "$count")\"]}" \
             "https://weft.$1.svc/ufmRest/resources/pkeys" > last-answer || fail "call $count: $(cat last-answer)"
     done
     echo "$count calls were answered"

@@ -97,6 +97,16 @@ impl Etcd {
         wait_for("etcd's revision", || self.status(self.leader())?["header"]["revision"].as_u64())
     }
 
+    /// The sum of the first member's own series whose lines hold all of `words`.
+    pub fn metric(&self, words: &[&str]) -> f64 {
+        let url = format!("{}/metrics", self.url(0));
+        let text =
+            crate::run(Command::new("curl").args(["--silent", "--fail", "--noproxy", "*", &url])).success();
+        let lines = Vec::from_iter(text.lines().filter(|line| words.iter().all(|word| line.contains(word))));
+        assert!(!lines.is_empty(), "etcd has no series with {words:?}");
+        lines.iter().filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).sum()
+    }
+
     pub fn kill(&mut self, member: usize) {
         self.members[member].process = None;
         self.members[member].frozen = false;

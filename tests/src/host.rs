@@ -22,10 +22,15 @@ pub struct Host {
 impl Host {
     /// It waits `timeout` for each answer, and never asks twice.
     pub fn open(timeout: Duration) -> Self {
-        let port = umad::open(&umad::Selector::default()).expect("a port on ibsim");
+        Self::open_device(None, Lid::NONE, timeout)
+    }
+
+    /// For a port that will not say who its master is without its M_Key.
+    pub fn open_device(device: Option<String>, manager: Lid, timeout: Duration) -> Self {
+        let port = umad::open(&umad::Selector { device, ..Default::default() }).expect("a port");
         let (sender, deliveries) = channel();
         port.listen(Arc::new(move |delivery| drop(sender.send(delivery))));
-        Self { port, deliveries, timeout, transaction: 0, manager: Lid::NONE }
+        Self { port, deliveries, timeout, transaction: 0, manager }
     }
 
     pub fn gid(&self) -> Gid {

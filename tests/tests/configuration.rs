@@ -132,11 +132,17 @@ fn an_unsupported_setting_is_named_by_the_check_and_by_the_worker() {
     let folder = folder(&[("opensm.conf", "lmc 0\nvirt_enabled 2\nlog_flags 3")]);
     let text = weft_in(folder.path(), "check-config --opensm-conf opensm.conf").success();
     assert!(
-        text.contains("Unsupported settings of opensm.conf (1):\n  line 2     virt_enabled: SR-IOV"),
+        text.contains(
+            "Unsupported settings of opensm.conf (1):\n  line 2     virt_enabled: running virtual ports"
+        ),
         "{text}"
     );
     weft_in(folder.path(), "check-config --opensm-conf opensm.conf --strict").refusal();
-    serve_in(folder.path(), "--opensm-conf opensm.conf")
+    let refusal =
+        weft_in(folder.path(), "serve --simulate tree-8 --listen 127.0.0.1:0 --opensm-conf opensm.conf")
+            .refusal();
+    assert!(refusal.contains("--force-without-virtual-ports"), "{refusal}");
+    serve_in(folder.path(), "--opensm-conf opensm.conf --force-without-virtual-ports")
         .process
         .wait_for_log("virt_enabled is not supported");
 }

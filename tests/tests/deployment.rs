@@ -1,8 +1,10 @@
 //! The files in deploy/ and helm/ name only settings and metrics that exist, and the Debian package works.
 
 use std::collections::BTreeSet;
+use std::os::unix::net::UnixDatagram;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use tempfile::TempDir;
 use weft_tests::{Process, Worker, binary, free_address, run, weft};
@@ -40,7 +42,7 @@ fn every_key_of_the_example_files_is_a_flag() {
 #[test]
 fn every_flag_and_variable_of_the_chart_exists() {
     let shared = read("helm/weft/templates/_helpers.tpl");
-    for (command, template) in [("serve", "worker"), ("agent", "agent")] {
+    for (command, template) in [("serve", "worker"), ("agent", "agent"), ("controller", "controller")] {
         let help = run(&mut weft(&["help", command])).success();
         let template = read(&format!("helm/weft/templates/{template}.yaml")) + &shared;
         let pod = template.split_once("containers:").unwrap().1;
@@ -86,13 +88,27 @@ fn the_units_of_the_debian_package_bring_up_a_simulated_fabric() {
             .contains("libibumad")
     );
 
+    let page =
+        run(Command::new("zcat").arg(folder.path().join("usr/share/man/man1/weft-serve.1.gz"))).success();
+    assert!(page.contains("state\\-dir"), "{page}");
+
+    let systemd = UnixDatagram::bind(folder.path().join("notify")).unwrap();
+    systemd.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
+    let hear = |wanted: &str| {
+        let mut buffer = [0; 256];
+        while !systemd.recv(&mut buffer).map(|size| buffer[..size].starts_with(wanted.as_bytes())).unwrap() {}
+    };
     let start = |unit: &str, more: &[&str]| {
         let unit = std::fs::read_to_string(format!("{root}/lib/systemd/system/{unit}.service")).unwrap();
         let line = unit.lines().find_map(|line| line.strip_prefix("ExecStart")).unwrap();
         let line = line.replace("=/", " /").replace(" /", " ./");
         let words: Vec<_> = line.split_whitespace().collect();
         let mut command = Command::new(folder.path().join(words[0]));
-        Process::spawn(command.args(&words[1..]).args(more).env_clear().current_dir(root))
+        command.args(&words[1..]).args(more).env_clear().current_dir(root);
+        command.env("NOTIFY_SOCKET", folder.path().join("notify")).env("WATCHDOG_USEC", "1000000");
+        let process = Process::spawn(&mut command);
+        ["READY=1", "WATCHDOG=1", "WATCHDOG=1"].into_iter().for_each(hear);
+        process
     };
     let (port, api) = (free_address(), free_address());
     let agent = start("weft-agent", &["--simulate=tree-32", "--listen", &port]);

@@ -79,7 +79,7 @@ fn opensm_loads_what_weft_route_writes() {
     let opensm = first.opensm("host-0", &["routing_engine file", &format!("lfts_file {}", text(&dump))]);
     opensm.wait_for_log("file tables configured on all switches");
     opensm.wait_for_log("SUBNET UP");
-    let worker = second.worker("host-9", &["--routing", "minhop"]);
+    let worker = second.worker("host-9", &["--routing", "minhop", "--allow-credit-loops"]);
     worker.wait_until_settled();
     assert!(routes(&first) != routes(&second));
     worker.cli(&["apply", "--routing", "file", "--lfts", text(&dump)]).success();

@@ -108,7 +108,7 @@ async fn pass(
         }
     };
     let decided = resources.iter().zip(partitions::decide(&resources, &nodes, &fabric));
-    stream::iter(decided).for_each_concurrent(PATCHES_AT_ONCE, |pair| settle(pair)).await;
+    stream::iter(decided).for_each_concurrent(PATCHES_AT_ONCE, settle).await;
     let updates = nodes::updates(&nodes, &Directory::new(&fabric.hosts, &nodes), labels, &now);
     stream::iter(updates).for_each_concurrent(PATCHES_AT_ONCE, |update| cluster.update_node(update)).await;
     Ok(())

@@ -159,6 +159,11 @@ async fn every_change_is_in_the_event_stream_and_the_log_with_its_caller() {
         PinLid: PinLidRequest { port: "host-3".into() },
         ReleaseLid: ReleaseLidRequest { port: "host-3".into() },
         RunSweep: RunSweepRequest {},
+        ApplyPartitions: ApplyPartitionsRequest { partitions: Vec::from_iter(creation("0x11", &["0x1"]).partition) },
+        AcceptCabling: AcceptCablingRequest {},
+        ImportCabling: ImportCablingRequest { text: "node,port,peer,peer_port\nleaf-0,1,host-0,1".into() },
+        ClearCabling: ClearCablingRequest {},
+        ReplaceHardware: ReplaceHardwareRequest { old_guid: "0x0000000000000001".into(), new_guid: "0x0000000000000002".into() },
         ApplyPolicy: ApplyPolicyRequest { policy_json: r#"{"priority": 3}"#.into() },
         SetSubnetPrefix: SetSubnetPrefixRequest { subnet_prefix: "0xfec0000000000001".into() },
         AcceptProblems: AcceptProblemsRequest {},
@@ -169,10 +174,11 @@ async fn every_change_is_in_the_event_stream_and_the_log_with_its_caller() {
     // These change nothing of Weft's: they show secrets, or act on simulated hardware.
     #[allow(clippy::needless_update)]
     let in_the_log_only = calls! {
-        RevealKeys: RevealKeysRequest::default(),
+        RevealKeys: RevealKeysRequest {},
         RevealPolicy: RevealPolicyRequest {},
         BackUpState: BackUpStateRequest { from_memory: true },
         PullCable: PullCableRequest { port: "host-9".into() },
+        DegradeCable: DegradeCableRequest { port: "host-10".into() },
         RestoreCable: RestoreCableRequest { port: "host-9".into() },
         RebootNode: RebootNodeRequest { node: "host-9".into() },
         RenameNode: RenameNodeRequest { node: "host-9".into() },
@@ -238,8 +244,8 @@ async fn keys_and_tokens_appear_in_no_log_no_error_and_no_reply_to_a_reader() {
     for method in methods().iter().filter(|method| is_read(method)) {
         // Wherever a read needs a name, it is the first field; TraceRoute has a second.
         let names: &[&str] = match method.rsplit('/').next().unwrap() {
-            "GetNode" | "GetPort" => &["host-3"],
-            "GetPartition" => &["0x7fff"],
+            "GetNode" | "GetPort" | "GetCrossingHosts" => &["host-3"],
+            "GetPartition" | "GetIsolation" => &["0x7fff"],
             "ListMulticastMembers" => &["ff12:401b:ffff::ffff:ffff"],
             "TraceRoute" => &["host-3", "host-9"],
             _ => &[],

@@ -253,7 +253,7 @@ async fn a_bad_rest_call_is_refused_with_its_cause_and_changes_nothing() {
         ("PUT", "resources/pkeys/qos_conf", &["--json", good], 400, "unknown field `guids`"),
         ("GET", "resources/ports?system=host-1", &[], 400, "unknown field `system`"),
         ("GET", "resources/pkeys?max_ports=1", &[], 400, "unknown field `max_ports`"),
-        ("GET", "resources/vports", &[], 404, "does not have this call"),
+        ("GET", "resources/groups", &[], 404, "does not have this call"),
     ] {
         let (found, reply) = curl(method, &format!("http://{address}/ufmRest/{path}"), arguments);
         assert!(

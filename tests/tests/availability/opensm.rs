@@ -112,7 +112,10 @@ fn a_cluster_takes_the_fabric_back_from_an_opensm_that_stepped_in_while_etcd_was
     wait_for_state(&ibsim, HIGHER_GUID, "SMINFO_NOTACT");
 
     etcd.kill_all();
+    // With its standby's promises, the master would go on.
+    workers[1].process.signal(libc::SIGSTOP);
     wait_for_master(&ibsim, LOWER_GUID);
+    workers[1].process.signal(libc::SIGCONT);
     etcd.restart_all();
     wait_for_state(&ibsim, LOWER_GUID, "SMINFO_STANDBY");
     let master =

@@ -108,8 +108,9 @@ fn a_store_that_cannot_be_used() {
     holder.process.signal(libc::SIGCONT);
     holder.process.stop().success();
 
-    let file = fs::read_dir(&scene.state).unwrap().next().unwrap().unwrap().path();
-    fs::write(&file, b"not a database".repeat(100)).unwrap();
+    for file in fs::read_dir(&scene.state).unwrap() {
+        fs::write(file.unwrap().path(), b"not a database".repeat(100)).unwrap();
+    }
     scene.assert_refused(&mut scene.serve(), path, "restore");
 }
 

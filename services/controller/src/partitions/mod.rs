@@ -155,7 +155,8 @@ impl Judge<'_> {
         let (present, absent): (Vec<_>, Vec<_>) =
             members.iter().partition(|guid| self.hosts.contains_key(guid));
         let lacking = present.into_iter().filter(|guid| holders.get(guid) != Some(&!wish.is_limited));
-        let wrong = Vec::from_iter(lacking.chain(holders.keys().copied().filter(|guid| !members.contains(guid))));
+        let wrong =
+            Vec::from_iter(lacking.chain(holders.keys().copied().filter(|guid| !members.contains(guid))));
         if let Some(first) = wrong.first() {
             let message = format!("{} behind, such as {first}; run `weft health`", count(&wrong, "port"));
             Outcome::new(false, "NotApplied", message)

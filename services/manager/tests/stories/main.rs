@@ -11,3 +11,4 @@ mod imports;
 mod lanes;
 mod monitor;
 mod sweeper;
+mod tenants;

@@ -139,15 +139,21 @@ fn a_port_outside_the_partition_or_the_subnet_cannot_join() {
 }
 
 #[test]
-fn a_proxy_can_change_only_memberships_that_a_proxy_made() {
+fn only_the_sa_key_joins_or_leaves_for_another_port_unless_every_host_knows_it() {
     let (mut sa, [_, proxy, own, other, ..]) = subnet();
+    assert!(sa.set(proxy, broadcast_join(other, 0xFFFF)).unwrap().proxy_join());
+    sa.delete(proxy, membership(other, BROADCAST, JoinState::FULL)).unwrap();
+
+    let trusted = Host { key: weft_mad::SmKey(0x5EC2E7), ..proxy };
+    sa.change(|_, policy| policy.keys.sa_key = Some(trusted.key));
     sa.set(own, broadcast_join(own, 0xFFFF)).unwrap();
     let leave = |host| membership(host, BROADCAST, JoinState::FULL);
     assert_eq!(sa.delete(proxy, leave(own)), Err(Status::INVALID_REQUEST));
     assert_eq!(sa.set(proxy, broadcast_join(own, 0xFFFF)), Err(Status::INVALID_REQUEST));
-    assert!(sa.set(proxy, broadcast_join(other, 0xFFFF)).unwrap().proxy_join());
-    sa.delete(proxy, leave(other)).unwrap();
-    let members: Vec<_> =
-        sa.all::<MemberRecord>(proxy.trusted()).iter().map(MemberRecord::port_gid).collect();
+    assert_eq!(sa.set(proxy, broadcast_join(other, 0xFFFF)), Err(Status::INVALID_REQUEST));
+    assert!(sa.set(trusted, broadcast_join(other, 0xFFFF)).unwrap().proxy_join());
+    assert_eq!(sa.delete(proxy, leave(other)), Err(Status::INVALID_REQUEST));
+    sa.delete(trusted, leave(other)).unwrap();
+    let members: Vec<_> = sa.all::<MemberRecord>(trusted).iter().map(MemberRecord::port_gid).collect();
     assert_eq!(members, [own.gid]);
 }

@@ -70,8 +70,8 @@ fn a_service_stays_within_its_partition() {
         let query = service(host, 1, R::FOREVER);
         Query { record: query.record.with_pkey(PKey(0x8010)), ..query }
     };
-    assert_eq!(sa.set(outsider, in_partition(server)), Err(Status::INVALID_REQUEST));
-    assert_eq!(sa.set(server, in_partition(outsider)), Err(Status::INVALID_REQUEST));
+    assert_eq!(sa.set(outsider, in_partition(server)), Err(Status::DENIED));
+    assert_eq!(sa.set(outsider, in_partition(outsider)), Err(Status::INVALID_REQUEST));
     sa.set(server, in_partition(server)).unwrap();
     assert_eq!((sa.all::<R>(server).len(), sa.all::<R>(outsider).len()), (1, 0));
 }
@@ -79,9 +79,9 @@ fn a_service_stays_within_its_partition() {
 #[test]
 fn one_port_cannot_use_up_the_services() {
     let (mut sa, [_, greedy, other, ..]) = subnet();
-    let granted = (0..).take_while(|&id| sa.set(greedy, service(other, id, 60)).is_ok()).count();
+    let granted = (0..).take_while(|&id| sa.set(greedy, service(greedy, id, 60)).is_ok()).count();
     assert_eq!(granted, limits::SERVICES.per_port);
-    assert_eq!(sa.set(greedy, service(greedy, 0, 60)), Err(Status::NO_RESOURCES));
-    assert!(sa.set(greedy, service(other, 0, 60)).is_ok(), "a renewal takes no room");
+    assert_eq!(sa.set(greedy, service(greedy, 9999, 60)), Err(Status::NO_RESOURCES));
+    assert!(sa.set(greedy, service(greedy, 0, 60)).is_ok(), "a renewal takes no room");
     assert!(sa.set(other, service(other, 9999, 60)).is_ok());
 }

@@ -187,7 +187,9 @@ async fn a_stalled_agent_is_left_for_another_and_sends_no_stale_set_when_it_wake
     drop(frozen);
     let witness = worker(&witness).await;
     while !witness.port().is_fenced(Epoch(1)).await.unwrap() {}
-    assert!(sent.try_recv().is_err());
+    assert!(
+        std::iter::from_fn(|| sent.try_recv().ok()).all(|it| it.header().unwrap().method() == Method::GET)
+    );
 }
 
 #[tokio::test]

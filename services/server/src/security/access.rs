@@ -64,7 +64,7 @@ impl Access {
     /// No error quotes the text: any word of a wrong line may be a token.
     pub fn parse(text: &str) -> Result<Self, TextError> {
         let mut entries: Vec<Entry> = Vec::new();
-        for (line, number) in text.lines().zip(1..) {
+        for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
             let words: Vec<_> = line.split_whitespace().take_while(|word| !word.starts_with('#')).collect();
             if words.is_empty() {
                 continue;

@@ -164,9 +164,18 @@ async fn a_user_keeps_to_its_subnet_and_logs_in_again_after_a_restart() {
         std::fs::write(&file, password).unwrap();
         EtcdConfig { user: Some(("weft".into(), file)), ..config(&etcd.urls()) }
     };
+    let logins = || etcd.metric(&["grpc_server_started_total", "\"Authenticate\""]);
+    let before = logins();
     let store = connect(user("open-sesame\r\n"));
     let term = lead(&store).await;
     term.writer.put_lids(&samples::lids(500)).await.unwrap();
+    for _ in 0..10 {
+        assert_eq!(store.keep_alive(term.master.lease).await, Ok(true));
+        load(&*store).await.unwrap();
+    }
+    assert_eq!(logins() - before, 1.0);
+    let renewals = |code| etcd.metric(&["grpc_server_handled_total", "\"LeaseKeepAlive\"", code]);
+    assert_eq!(renewals("\"Unavailable\""), 0.0, "etcd's stock alerts count these as failures");
     assert_refused(load(&*connect(user("wrong"))).await, "the right password");
     assert_refused(load(&*connect(config(&etcd.urls()))).await, "give a user");
     assert_refused(

@@ -53,8 +53,11 @@ struct Members {
 #[serde(rename_all = "lowercase")]
 enum Membership {
     #[default]
+    #[serde(alias = "Full", alias = "FULL")]
     Full = v1::Membership::Full as isize,
+    #[serde(alias = "Limited", alias = "LIMITED")]
     Limited = v1::Membership::Limited as isize,
+    #[serde(alias = "Both", alias = "BOTH")]
     Both = v1::Membership::Both as isize,
 }
 

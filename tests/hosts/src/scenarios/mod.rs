@@ -3,6 +3,7 @@
 mod cold_start;
 mod faults;
 mod partitions;
+mod strangers;
 mod takeovers;
 
 use crate::manager::Kind;
@@ -32,7 +33,8 @@ const FOR_BOTH: [(&str, Play); 7] = [
     ("reboots", faults::reboots),
 ];
 
-const FOR_WEFT: [(&str, Play); 6] = [
+const FOR_WEFT: [(&str, Play); 7] = [
+    ("strangers", strangers::play),
     ("tenants", partitions::tenants),
     ("from-opensm-on-the-same-port", takeovers::same_port),
     ("from-opensm-on-another-port", takeovers::another_port),

@@ -31,7 +31,9 @@ async fn a_store_that_is_down_or_full_is_one_steady_problem_on_every_worker() {
         cluster.settle().await;
         assert_eq!(["a", "b"].map(|name| cluster.manager(name).problems().open), [[], []]);
         let events = cluster.manager("a").events().after(mark).events;
-        assert_eq!(events.iter().filter(|event| matches!(event.kind, EventKind::Problem { .. })).count(), 2);
+        let problems = events.iter().filter(|event| matches!(event.kind, EventKind::Problem { .. }));
+        let origins = Vec::from_iter(problems.map(|event| &event.origin));
+        assert_eq!(origins.iter().filter(|&origin| *origin == origins[0]).count(), 2);
     }
 }
 

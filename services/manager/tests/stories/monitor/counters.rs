@@ -7,7 +7,7 @@ use weft_fabric::{Policy, PortId, topology};
 use weft_mad::Counter::{self, ReceiveErrors, SymbolErrors, TransmitData, TransmitDiscards, TransmitWait};
 use weft_mad::CounterCapabilities;
 use weft_manager::counters::Condition;
-use weft_manager::report::ProblemKind::{CongestedLink, FailingLink, Paused, UnreadCounters};
+use weft_manager::report::ProblemKind::{CongestedLink, FailingLink, Isolation, Paused, UnreadCounters};
 
 use crate::harness::{Cluster, partitions, waiting};
 
@@ -140,6 +140,6 @@ async fn each_port_is_asked_for_what_it_offers_and_nothing_is_cleared_in_a_pause
     assert_eq!(totals, [(31, 65_535), (40, 1 << 20)]);
     assert_eq!(total(&cluster, old, TransmitWait), 0);
     assert_eq!((cluster.sim.counts().counter_clears, cluster.sim.refusals()), (0, Vec::new()));
-    assert_eq!(cluster.problem_kinds(), [UnreadCounters, Paused]);
+    assert_eq!(cluster.problem_kinds(), [UnreadCounters, Paused, Isolation]);
     assert!(cluster.master().problems().open[0].message.contains("spine-2"));
 }

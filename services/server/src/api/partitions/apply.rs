@@ -35,7 +35,11 @@ impl Service {
             (&[&key], false) => {
                 (format!("apply partition {key}"), Subject::Partition { key, members: Vec::new() })
             }
-            (keys, _) => (format!("apply {} partitions", keys.len()), Subject::Subnet),
+            (&[&key], true) => (format!("apply partition {key}, and delete the others"), Subject::Subnet),
+            (keys, prune) => {
+                let rest = if prune { ", and delete the others" } else { "" };
+                (format!("apply {} partitions{rest}", keys.len()), Subject::Subnet)
+            }
         };
         let change =
             ChangeOptions { summary, subject, dry_run: request.validate_only, wait: request.wait, ..change };
