@@ -103,8 +103,8 @@ tests:
       - { series: 'weft_master{job="a", instance="1"}', values: 1+0x40 }
       - { series: 'weft_problems{job="a", instance="1", kind="failing_link"}', values: 1+0x40 }
       - { series: 'weft_problems{job="a", instance="1", kind="miscabled"}', values: 2+0x40 }
-      - { series: 'weft_counter_age_seconds{job="a", instance="1"}', values: 0+60x40 }
-      - { series: 'weft_counter_interval_seconds{job="a", instance="1"}', values: 30+0x40 }
+      - { series: 'weft_reading_age_seconds{job="a", instance="1"}', values: 0+60x40 }
+      - { series: 'weft_reading_interval_seconds{job="a", instance="1"}', values: 30+0x40 }
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 40m

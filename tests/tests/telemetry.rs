@@ -131,7 +131,7 @@ fn a_log_that_nobody_reads_holds_up_neither_a_change_nor_the_exit() {
     worker.stop().success();
 }
 
-/// Keeps the names of the spans and metrics that it is sent.
+/// Keeps the names of the spans and metrics that it is sent, and which span follows which.
 #[derive(Clone, Default)]
 struct Collector(Arc<Mutex<BTreeSet<String>>>);
 
@@ -143,7 +143,12 @@ impl TraceService for Collector {
     ) -> Result<Response<ExportTraceServiceResponse>, Status> {
         let scopes =
             request.into_inner().resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
-        self.0.lock().unwrap().extend(scopes.flat_map(|scope| scope.spans).map(|span| span.name));
+        let mut seen = self.0.lock().unwrap();
+        for span in scopes.flat_map(|scope| scope.spans) {
+            seen.insert(format!("{} is {:?}", span.name, span.span_id));
+            seen.extend(span.links.iter().map(|link| format!("{} follows {:?}", span.name, link.span_id)));
+            seen.insert(span.name);
+        }
         Ok(Response::new(ExportTraceServiceResponse::default()))
     }
 }
@@ -189,6 +194,33 @@ fn traces_and_metrics_reach_a_collector() {
         worker.process.stop().success();
         collector.0.lock().unwrap().clear();
     }
+}
+
+#[test]
+fn over_tls_a_sweep_is_linked_to_the_call_that_caused_it() {
+    let (runtime, collector) = (tokio::runtime::Runtime::new().unwrap(), Collector::default());
+    let (_inside, authority) = (runtime.enter(), tempfile::NamedTempFile::new().unwrap());
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    std::fs::write(&authority, made.cert.pem()).unwrap();
+    let identity = tonic::transport::Identity::from_pem(made.cert.pem(), made.signing_key.serialize_pem());
+    let incoming = TcpIncoming::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let url = format!("https://{}", incoming.local_addr().unwrap());
+    let mut server =
+        Server::builder().tls_config(tonic::transport::ServerTlsConfig::new().identity(identity)).unwrap();
+    runtime
+        .spawn(server.add_service(TraceServiceServer::new(collector.clone())).serve_with_incoming(incoming));
+
+    let worker = Worker::start_with(&["--simulate", "tree-32"], |command| {
+        command.env("OTEL_BSP_SCHEDULE_DELAY", "100").env("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", &url);
+        command.env("OTEL_EXPORTER_OTLP_CERTIFICATE", authority.path());
+    });
+    worker.wait_until_settled();
+    worker.cli(&["drain", "leaf-2/6"]).success();
+    worker.process.wait_until("a sweep that follows a call", || {
+        let seen = collector.0.lock().unwrap();
+        let mut causes = seen.iter().filter_map(|fact| fact.strip_prefix("sweep follows "));
+        causes.any(|cause| seen.contains(&format!("rpc is {cause}")))
+    });
 }
 
 #[test]

@@ -89,7 +89,7 @@ groups:
           description: "`weft expected diff` lists them. If they are meant, run `weft expected accept`."
 
       - alert: WeftCountersStale
-        expr: max by (namespace, job) (weft_counter_age_seconds / weft_counter_interval_seconds) > 5
+        expr: max by (namespace, job) (weft_reading_age_seconds / weft_reading_interval_seconds) > 5
         for: 5m
         labels:
           severity: warning

@@ -70,3 +70,63 @@ async fn exported_partitions_apply_elsewhere_and_then_change_nothing() {
         Value::Bool(false)
     );
 }
+
+#[tokio::test]
+async fn ufms_other_clients_make_replace_and_delete_partitions_and_list_the_fabric() {
+    let rest = free_address();
+    let (worker, client) = simulation(&["--ufm-listen", &rest]).await;
+    let call = |method, path: &str, body: Value| {
+        let (url, text) = (format!("http://{rest}/ufmRestV2/{path}"), body.to_string());
+        let (code, reply) = curl(method, &url, &["--json", &text][..if body.is_null() { 0 } else { 2 }]);
+        assert_eq!(code, 200, "{path}: {reply}");
+        reply
+    };
+    let members = || {
+        let listed = worker.json(&["partition", "show", "0x12"])["members"].as_array().cloned();
+        Vec::from_iter(
+            listed.into_iter().flatten().map(|member| member["port"].as_str().unwrap()[16..].to_owned()),
+        )
+    };
+    let guids = |numbers: &[u8]| Vec::from_iter(numbers.iter().map(|number| format!("{number:016x}")));
+    call("POST", "resources/pkeys/add", json!({"pkey": "0x12", "ip_over_ib": false}));
+    assert_eq!(members(), [""; 0]);
+    call("POST", "resources/pkeys", json!({"pkey": "0x12", "guids": guids(&[1, 2])}));
+    call("PUT", "resources/pkeys", json!({"pkey": "0x12", "guids": guids(&[2, 3, 4])}));
+    call("DELETE", &format!("resources/pkeys/0x12/guids/{}", guids(&[2, 4]).join(",")), Value::Null);
+    assert_eq!(members(), ["03"]);
+    call("DELETE", "resources/pkeys/0x12", Value::Null);
+    worker.cli(&["partition", "show", "0x12"]).refusal();
+
+    let list = |path| call("GET", path, Value::Null).as_array().unwrap().clone();
+    let sizes = ["resources/systems?type=switch", "resources/systems", "resources/links", "resources/vports"];
+    assert_eq!(sizes.map(|path| list(path).len()), [12, 44, 64, 0]);
+    let host = port(&client, "host-4").await.node_guid;
+    assert!(
+        list("resources/systems").iter().any(|it| it["system_name"] == "host-4" && it["guid"] == host[2..])
+    );
+    let events = list("app/events");
+    assert!(events.is_sorted_by(|one, next| one["id"].as_u64() < next["id"].as_u64()));
+    assert!(
+        events.iter().any(|event| event["description"].as_str().unwrap().contains("delete partition 0x0012"))
+    );
+}
+
+#[test]
+fn schedulers_get_a_block_for_each_leaf_and_a_size_for_each_pod() {
+    let worker = weft_tests::Worker::start(&["--simulate", "tree3-128"]);
+    worker.wait_until_settled();
+    let hosts = worker.json(&["hosts"]);
+    let place = |name: &str, level: &str| {
+        let host = hosts.as_array().unwrap().iter().find(|host| host["name"] == name).unwrap();
+        host[level].as_str().unwrap().to_owned()
+    };
+    let shares =
+        |level| ["host-3", "host-4", "host-16"].map(|name| place(name, level) == place("host-0", level));
+    assert_eq!((shares("leaf"), shares("spine_block")), ([true, false, false], [true, true, false]));
+    let blocks = worker.cli(&["topology", "--format", "slurm-block"]).success();
+    assert!(
+        blocks.contains(&format!("BlockName={} Nodes=host-[4-7]\n", place("host-4", "leaf"))),
+        "{blocks}"
+    );
+    assert!(blocks.ends_with("BlockSizes=4,16\n"), "{blocks}");
+}

@@ -62,6 +62,7 @@ async fn grpcurl_finds_every_service_through_reflection_and_calls_them() {
     assert_eq!(found["port"]["pkeys"], json!(["0xffff", "0x8010"]));
     let refusal = grpcurl(READER, json!({"name": "16"}), &["weft.v1.PartitionService/GetPartition"]).stderr;
     assert!(refusal.contains("InvalidArgument") && refusal.contains("not a P_Key"), "{refusal}");
+    assert!(refusal.contains("fieldViolations"), "the details are not decoded: {refusal}");
 }
 
 #[tokio::test]

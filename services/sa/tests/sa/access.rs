@@ -125,3 +125,19 @@ fn what_is_not_implemented_says_so() {
     assert_eq!(ask(header.common().with_class_version(1)), Err(Status::BAD_VERSION));
     assert_eq!(ask(header.common()), Err(Status::TOO_MANY_RECORDS));
 }
+
+#[test]
+fn a_tenant_learns_nothing_from_what_another_has_registered_and_has_a_smaller_quota() {
+    let (mut sa, [_, red, blue, open, ..]) = subnet();
+    sa.give_keys(red, &[0x8010, 0x7FFF]);
+    sa.give_keys(blue, &[0x8020, 0x7FFF]);
+    let register = |id| crate::services::service(red, id, 60);
+    let granted = (0..).take_while(|&id| sa.set(red, register(id)).is_ok()).count();
+    assert_eq!(granted, weft_sa::limits::SERVICES.per_port / weft_sa::limits::TENANT_DIVISOR);
+    let mut seen = |host| sa.all::<weft_mad::sa::ServiceRecord>(host).len();
+    assert_eq!([red, open, blue].map(&mut seen), [granted, granted, 0]);
+
+    let about_red = weft_mad::sa::InformInfo::default().with_subscribe(1).with_gid(red.gid);
+    assert_eq!(sa.ask(blue, Method::SET, 0, about_red), Err(Status::INVALID_REQUEST));
+    assert!(sa.ask(open, Method::SET, 0, about_red).is_ok());
+}

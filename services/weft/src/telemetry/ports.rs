@@ -90,17 +90,17 @@ pub(super) fn observe(meter: &Meter, manager: &Manager, wanted: PortSeries) {
     sums.build();
     if let Some(interval) = manager.counter_interval() {
         let gauge = meter
-            .f64_observable_gauge("weft.counter_interval_seconds")
+            .f64_observable_gauge("weft.reading_interval_seconds")
             .with_description("How often counters are read.");
         gauge.with_callback(move |series| series.observe(interval.as_secs_f64(), &[])).build();
     }
     type Reading = fn(Round) -> f64;
     let gauges: [(&str, &str, Reading); 3] = [
         ("weft.unread_ports", "Ports whose counters could not be read.", |round| round.ports_unread as f64),
-        ("weft.counter_round_seconds", "How long reading all counters took.", |round| {
+        ("weft.reading_round_seconds", "How long reading all counters took.", |round| {
             round.duration.as_secs_f64()
         }),
-        ("weft.counter_age_seconds", "How long ago that ended.", |round| {
+        ("weft.reading_age_seconds", "How long ago that ended.", |round| {
             SystemTime::now().duration_since(round.ended).unwrap_or_default().as_secs_f64()
         }),
     ];
