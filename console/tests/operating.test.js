@@ -68,7 +68,10 @@ test("the keyboard finds a cable on the map, which is pulled there, and a route 
     await eventually(async () => assert.notEqual(await uplink.innerText(), used));
 
     const pasted = await rig.open(page.url());
-    await pasted.getByRole("region", { name: "Cable" }).getByText(/Missing$/).waitFor();
+    await pasted
+      .getByRole("region", { name: "Cable" })
+      .getByText(/Missing$/)
+      .waitFor();
     await perform(pasted, "Restore", /Done/);
     await page.getByText("Every cable is sound.").waitFor();
   }));

@@ -82,13 +82,8 @@ export class Rig {
     return page;
   }
 
-  async closeBrowser() {
-    await this.#browser?.close();
-    this.#browser = undefined;
-  }
-
   async stop() {
-    await this.closeBrowser();
+    await this.#browser?.close();
     const running = this.#children.filter((child) => child.exitCode === null && child.signalCode === null);
     await Promise.all(running.map((child) => child.kill("SIGKILL") && once(child, "exit")));
     rmSync(this.folder, { recursive: true });

@@ -1,9 +1,9 @@
 // How the console does on a large fabric, and what open consoles cost the master.
 
-import { setPriority } from "node:os";
+import { writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { eventually, withRig } from "../tests/rig.js";
+import { withRig } from "../tests/rig.js";
 
 /** @import { Page } from "playwright-core" */
 
@@ -58,6 +58,11 @@ await withRig(async (rig) => {
   await weft("sim", "pull", "leaf-600/20");
   await page.waitForFunction(() => document.querySelector("aside")?.textContent.includes("leaf-600/20"));
   console.log(`a pulled cable shows after ${(performance.now() - pulled).toFixed(0)} ms`);
+
+  // Operators' browsers do not run on the master's cores. Linux shares time by session before it goes by niceness.
+  const session = await page.context().browser()?.newBrowserCDPSession();
+  const [{ id }] = (await session?.send("SystemInfo.getProcessInfo"))?.processInfo ?? [];
+  writeFileSync(`/proc/${id}/autogroup`, "19");
   await page.close();
 
   let leaf = 0;
@@ -72,12 +77,9 @@ await withRig(async (rig) => {
     return quantile(durations, 0.5);
   };
   const alone = await repairs();
-  // Operators' browsers do not run on the master's cores.
-  await rig.closeBrowser();
-  setPriority(19);
   for (let index = 0; index < CONSOLES; index++) {
     const page = await rig.open(`${url}/#/${index % 2 ? "map" : ""}`);
-    await eventually(() => page.locator(".card").first().waitFor());
+    await page.locator(".card").first().waitFor();
   }
   console.log(`the median repair takes ${alone} ms, and ${await repairs()} ms with ${CONSOLES} consoles open`);
 });

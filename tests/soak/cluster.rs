@@ -4,7 +4,6 @@
 use std::process::Command;
 
 use serde_json::Value;
-use weft_api::{Client, Connector, v1};
 use weft_tests::etcd::Etcd;
 use weft_tests::{Ibsim, Process, Worker, free_address, wait_for, wait_until, weft};
 
@@ -14,8 +13,8 @@ use crate::host;
 const NAMES: [&str; 3] = ["a", "b", "c"];
 /// Where the diagnostic tools run.
 const OBSERVER: &str = "host-12";
-const KEPT_EVENTS: usize = 10_000;
-const CALLERS: usize = 50;
+/// Until its history is full, a worker has reason to grow.
+const SHORT_HISTORY: &str = "--history-events=1000";
 
 pub struct Cluster {
     host: Process,
@@ -32,22 +31,26 @@ impl Cluster {
         let (ibsim, etcd, address) = (Ibsim::start("tree-32"), Etcd::start(1), free_address());
         let agent = Process::spawn(ibsim.attach("host-4", &mut weft(&["agent", "--listen", &address])));
         agent.wait_for_log(&address);
-        let first = ibsim.worker("host-0", &["--etcd", &etcd.urls(), "--name", NAMES[0]]);
+        let first = ibsim.worker("host-0", &["--etcd", &etcd.urls(), "--name", NAMES[0], SHORT_HISTORY]);
         first.cli(&["status", "--wait"]).success();
         let mut this_program = Command::new(std::env::current_exe().expect("this program"));
         let host = Process::spawn(ibsim.attach("host-8", this_program.arg(host::ARGUMENT)));
         let (lids, agent_url) = (first.json(&["lids"]), format!("http://{address}"));
         let mut cluster = Self { host, workers: vec![first], agent, agent_url, etcd, ibsim, lids };
         cluster.workers.extend([cluster.behind_agent(1), cluster.behind_agent(2)]);
-        for worker in [0, 1] {
-            cluster.hand_to(worker);
-            fill_event_log(&cluster.workers[worker]);
-        }
         cluster
     }
 
     fn behind_agent(&self, index: usize) -> Worker {
-        Worker::start(&["--etcd", &self.etcd.urls(), "--agent", &self.agent_url, "--name", NAMES[index]])
+        Worker::start(&[
+            "--etcd",
+            &self.etcd.urls(),
+            "--agent",
+            &self.agent_url,
+            "--name",
+            NAMES[index],
+            SHORT_HISTORY,
+        ])
     }
 
     /// Every kind of fault once. It ends with the fabric whole, and checked.
@@ -178,23 +181,4 @@ impl Cluster {
             2 * groups
         )
     }
-}
-
-/// Until its event log is full, a worker has reason to grow. Each request for a sweep is an event.
-fn fill_event_log(master: &Worker) {
-    tokio::runtime::Runtime::new().expect("a runtime").block_on(async {
-        let connector = Connector::new(&master.url).expect("a URL");
-        let client = Client::new(connector.connect().await.expect("a connection"));
-        let caller = |_| {
-            let mut subnet = client.subnet();
-            async move {
-                for _ in 0..KEPT_EVENTS / CALLERS {
-                    if let Ok(mut reports) = subnet.run_sweep(v1::RunSweepRequest { full: false }).await {
-                        while let Ok(Some(_)) = reports.get_mut().message().await {}
-                    }
-                }
-            }
-        };
-        tokio::task::JoinSet::from_iter((0..CALLERS).map(caller)).join_all().await;
-    });
 }
