@@ -69,6 +69,11 @@ impl Request {
         self.header.common().transaction()
     }
 
+    /// Requests that concern one record have the same: a group's starts with its MGID, and a service's with its ID.
+    pub fn subject(&self) -> (AttributeId, [u8; 16]) {
+        (self.attribute(), self.payload().first_chunk().copied().unwrap_or_default())
+    }
+
     pub fn work(&self) -> Work {
         match (self.method(), self.attribute()) {
             (Method::SET | Method::DELETE, _) => Work::Change,

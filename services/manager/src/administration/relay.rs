@@ -74,7 +74,7 @@ impl Administration {
             if intake.age() < WINDOW {
                 let requests =
                     requests.into_iter().filter_map(|(address, bytes)| Request::new(address, bytes));
-                requests.for_each(|request| intake.push_request(request));
+                requests.for_each(|request| intake.push_relayed(request));
                 result = Ok(());
             }
         });

@@ -6,19 +6,21 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use rustc_hash::FxHashSet;
 use tokio::time::{Instant, sleep_until};
-use weft_mad::{Notice, PKey};
+use weft_mad::{AttributeId, Lid, Notice, PKey};
 use weft_port::Transactor;
 use weft_sa::{Refusal, Registrar, Request};
 use weft_store::Writer;
 
-use super::Administration;
 use super::backlog::Backlog;
 use super::queue::FairQueue;
 use super::reports::Couriers;
+use super::{Administration, relay};
 use crate::values::events::EventKind;
 use crate::values::report::{Problem, ProblemKind};
 
+const MOST_HEARD: usize = 1 << 18;
 /// Requests in one commit. In a storm of joins, the first need not wait for the last.
 const BATCH: usize = 2048;
 /// Room for every port to go and to come back.
@@ -46,6 +48,8 @@ pub struct Intake {
     opened: Instant,
     requests: FairQueue<Request>,
     notices: Vec<Notice>,
+    /// What hosts have asked this master themselves, for as long as older requests may be relayed.
+    heard: FxHashSet<(Lid, (AttributeId, [u8; 16]))>,
 }
 
 impl Intake {
@@ -54,7 +58,19 @@ impl Intake {
     }
 
     pub fn push_request(&mut self, request: Request) {
+        if self.age() >= relay::WINDOW {
+            self.heard = FxHashSet::default();
+        } else if self.heard.len() < MOST_HEARD {
+            self.heard.insert((request.address.lid, request.subject()));
+        }
         self.requests.push(request.address.lid, request.transaction(), request);
+    }
+
+    /// One that its host has overtaken would undo the newer request.
+    pub fn push_relayed(&mut self, request: Request) {
+        if !self.heard.contains(&(request.address.lid, request.subject())) {
+            self.requests.push(request.address.lid, request.transaction(), request);
+        }
     }
 }
 
@@ -94,8 +110,9 @@ impl Administration {
     /// Requests are taken in from the call on, since the sweeper may tell hosts to rejoin before the first poll.
     pub fn run(self: Arc<Self>, transactor: Transactor, writer: Writer) -> impl Future<Output = ()> {
         let term = self.begun_rounds.fetch_add(1, SeqCst);
-        let (requests, notices) = Default::default();
-        *self.intake.lock() = Some(Intake { term, opened: Instant::now(), requests, notices });
+        let (requests, notices, heard) = Default::default();
+        *self.intake.lock() = Some(Intake { term, opened: Instant::now(), requests, notices, heard });
+        *self.diversion.lock() = None;
         self.round.send_replace(Round::default());
         let close = CloseIntake { administration: Arc::clone(&self), term };
         async move {

@@ -74,9 +74,10 @@ impl Backing<'_> {
             // A worker whose port has stalled asks for nothing, and so is replaced.
             let asked = Instant::now();
             let Ok(Ok(nonce)) = timeout(self.term.lease(), port.stamp()).await else { continue };
+            let stamped = Instant::now();
             for standby in standbys {
                 awaited.insert(standby.lease);
-                calls.push(self.ask(standby, permit, nonce, asked));
+                calls.push(self.ask(standby, permit, nonce, [asked, stamped]));
             }
         }
     }
@@ -86,14 +87,20 @@ impl Backing<'_> {
         standby: Backer,
         permit: &watch::Sender<Permit>,
         nonce: Nonce,
-        asked: Instant,
+        [asked, stamped]: [Instant; 2],
     ) -> (Backer, Option<(Promise, Grant)>) {
         let length = permit.borrow().length_to_ask(standby.lease, asked);
         let (name, node) = (standby.name.clone(), standby.node.clone());
         let plea = Plea { lease: self.master.lease, name, node, length };
         let answer =
             timeout(promise_length(self.term.lease()), self.peers.promise(&standby.address, plea)).await;
-        (standby, answer.ok().and_then(Result::ok).map(|promise| (promise, Grant::new(nonce, asked, length))))
+        (
+            standby,
+            answer
+                .ok()
+                .and_then(Result::ok)
+                .map(|promise| (promise, Grant::new(nonce, asked, length).stamped(stamped))),
+        )
     }
 
     async fn keep_record(&self, permit: &watch::Sender<Permit>, named: &Mutex<BTreeSet<Backer>>) -> Reason {

@@ -164,7 +164,10 @@ impl Campaign {
             if wake.elapsed() > STALL {
                 watched = watched.max(Instant::now() - patience / 2);
             } else if due(watched) <= Instant::now() {
-                let backs = |record: TermRecord| record.backers.iter().any(|backer| backer.lease == own);
+                let backs = |record: TermRecord| {
+                    // A winner that still waits for the recorded master is silent for a reason.
+                    record.term == *term && record.backers.iter().any(|backer| backer.lease == own)
+                };
                 // While the store is full, nobody could take the key.
                 let may_succeed = !self.board.has(Concern::StoreFull) && !self.board.status().is_leaving;
                 if !may_succeed || !self.record().await.is_some_and(backs) {

@@ -127,7 +127,7 @@ impl GateKeeper {
     }
 
     /// `false`: try again.
-    async fn open(&self, term: &Term, Grant { nonce, asked, until }: Grant) -> Result<bool, Reason> {
+    async fn open(&self, term: &Term, Grant { nonce, asked, until, .. }: Grant) -> Result<bool, Reason> {
         match timeout(term.lease(), self.link.transactor().port().open_gate(term.epoch, nonce, until - asked))
             .await
         {
@@ -143,6 +143,7 @@ impl GateKeeper {
         let Ok(Ok(nonce)) = timeout(lease, self.link.transactor().port().stamp()).await else {
             return Ok(None);
         };
+        let grant = Grant::new(nonce, asked, lease).stamped(Instant::now());
         let questions = futures::future::try_join3(
             self.store.raw().keep_alive(master.lease),
             self.store.mastership().master(),
@@ -150,7 +151,7 @@ impl GateKeeper {
         );
         let late = || Err(StoreError::Unreachable("the lease was not renewed".to_owned()));
         match self.store.checked(timeout(lease, questions).await.unwrap_or_else(|_| late())) {
-            Ok((true, Some(holder), true)) if holder == *master => Ok(Some(Grant::new(nonce, asked, lease))),
+            Ok((true, Some(holder), true)) if holder == *master => Ok(Some(grant)),
             Ok(_) => Err(DEPOSED.to_owned()),
             Err(_) => Ok(None),
         }

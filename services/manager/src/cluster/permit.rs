@@ -23,18 +23,26 @@ pub struct Grant {
     pub nonce: Nonce,
     pub asked: Instant,
     pub until: Instant,
+    /// The nonce may be this much younger than `asked`.
+    lag: Duration,
 }
 
 impl Grant {
     /// A sixth of `length` is the margin for clocks that run apart, and for Sets on their way.
     pub fn new(nonce: Nonce, asked: Instant, length: Duration) -> Self {
-        Self { nonce, asked, until: asked + length - length / 6 }
+        Self { nonce, asked, until: asked + length - length / 6, lag: Duration::ZERO }
     }
 
-    /// It counts from the earlier nonce, in case this worker's clock stood still between the two.
+    /// Notes when the nonce came.
+    pub fn stamped(self, at: Instant) -> Self {
+        Self { lag: at - self.asked, ..self }
+    }
+
+    /// It counts from the earlier nonce, in case this worker's clock stood still between the two. The gate
+    /// adds that nonce's lag to the time, which only the grant that was asked for after it can bear.
     fn and(self, other: Self) -> Self {
-        let earlier = if self.asked <= other.asked { self } else { other };
-        Self { until: self.until.min(other.until), ..earlier }
+        let (earlier, later) = if self.asked <= other.asked { (self, other) } else { (other, self) };
+        Self { until: earlier.until.min(later.until - earlier.lag), ..earlier }
     }
 }
 
@@ -136,5 +144,21 @@ impl Permit {
 
     pub(super) fn has_renewal(&self) -> bool {
         self.renewal.is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nonce_that_was_held_up_does_not_carry_the_gate_past_a_promise() {
+        let (lease, asked, backer) = (Duration::from_secs(3), Instant::now(), LeaseId(1));
+        let (thawed, mut permit) = (asked + lease / 2, Permit::new(lease));
+        permit.note_renewal(Grant::new(Nonce(1), asked, lease).stamped(thawed));
+        permit.note_promise(backer, Grant::new(Nonce(2), thawed, promise_length(lease)));
+        permit.propose(&[backer].into());
+        let grant = permit.open().unwrap();
+        assert!(grant.until - grant.asked < promise_length(lease), "either nonce is from the thaw");
     }
 }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use weft_fabric::{Fabric, PortId};
 use weft_mad::{PhysicalState, PortGuid, PortNumber, PortState, SwitchInfo};
 
-use super::{Flow, Inputs, Phase, Planned};
+use super::{Flow, Inputs, Phase, Planned, lids};
 use crate::model::{Model, Part, PortWrite, Write};
 
 pub const ARM_TRUNKS: Phase = Phase::new("arming ports", |model, inputs| {
@@ -73,6 +73,10 @@ fn raise(
     from: PortState,
     to: PortState,
 ) -> Planned {
+    // Until then no port gets its settings, and a link would come up with the least MTU.
+    if lids::manager_lid(&model.fabric, &inputs.lids).is_none() {
+        return Planned::default();
+    }
     let ready = ports
         .into_iter()
         .filter(|&port| model.fabric.port(port).state() == Some(from) && is_ready(model, inputs, port, from));

@@ -116,9 +116,15 @@ impl Ledger {
             assert!(first == range.base, "{LIDS_STAY}: {} went from LID {first} to {}", name(), range.base);
             return;
         }
-        let is_stored =
-            stored(store).lids.get(&LidOwner::from(guid)).map(|stored| stored.base) == Some(range.base);
-        assert!(is_stored || self.is_foreign, "{LIDS_STORED}: {} got LID {}", name(), range.base);
+        let has_it =
+            |state: &Stored| state.lids.get(&LidOwner::from(guid)).is_some_and(|it| it.base == range.base);
+        let (is_stored, was_stored) = (has_it(&stored(store)), self.overwritten.as_ref().is_some_and(has_it));
+        assert!(
+            is_stored || was_stored || self.is_foreign,
+            "{LIDS_STORED}: {} got LID {}",
+            name(),
+            range.base
+        );
         assert!(
             self.lids.values().all(|&lid| lid != range.base),
             "{LIDS_STAY}: {} got another's LID",
@@ -141,7 +147,7 @@ impl Ledger {
         let (held, port) = (tenant_keys(fabric, id), layout.port(id));
         let before = self.keys.insert(id, held.clone()).unwrap_or_default();
         let Some(owner) = port.guid.or_else(|| layout.port(port.peer?).guid) else { return };
-        for &key in held.difference(&before) {
+        for &key in held.difference(&before).filter(|_| !self.is_foreign) {
             let grant = self.grants.get(&(owner, key.base())).cloned().unwrap_or_default();
             assert!(grant.written.contains(&Some(key)), "{NEVER_WIDER}: {} got {key}", fabric.describe(id));
         }

@@ -36,6 +36,7 @@ pub async fn strike(world: &World, mut random: Random) {
             0 | 1 => {
                 info!("FAULT the store goes back to a snapshot");
                 world.ledger.lock().overwritten = (kind == 0).then(|| stored(&world.store));
+                world.note_forgotten_terms();
                 world.store.rewind(&snapshot);
                 world.note_restore(&state);
             }

@@ -26,6 +26,8 @@ pub(super) struct Gates {
     /// Where each worker takes its port's events.
     sinks: BTreeMap<String, Sink>,
     violations: Violations,
+    /// Until then, two gates may be open, though only one may be used.
+    is_lenient_until: Option<Instant>,
 }
 
 impl Gates {
@@ -39,11 +41,19 @@ impl Gates {
 
     fn open(&mut self, worker: &str, deadline: Instant) {
         for (other, &until) in &self.open_until {
-            if other != worker && Instant::now() < until {
+            if other != worker && Instant::now() < until && self.is_lenient_until < Some(Instant::now()) {
                 report(&self.violations, format!("{ONE_WRITER}: {worker} opened its gate beside {other}"));
             }
         }
         self.open_until.insert(worker.to_owned(), deadline);
+    }
+
+    pub fn forget_order(&mut self, lenient_until: Instant) {
+        (self.last_writer, self.is_lenient_until) = (0, Some(lenient_until));
+    }
+
+    pub fn note_lost(&mut self, worker: &str) {
+        self.open_until.remove(worker);
     }
 
     fn write(&mut self, worker: &str, term: usize) {

@@ -33,6 +33,10 @@ impl Cluster {
 
     /// Whether `host` could join the broadcast group.
     pub async fn join(&self, host: &str) -> bool {
+        self.change_membership(host, Method::SET).await
+    }
+
+    pub async fn change_membership(&self, host: &str, method: Method) -> bool {
         let member = MemberRecord::default()
             .with_mgid(BROADCAST)
             .with_port_gid(self.gid(host))
@@ -41,7 +45,7 @@ impl Cluster {
         let fields =
             [MemberRecord::MGID, MemberRecord::PORT_GID, MemberRecord::PKEY, MemberRecord::JOIN_STATE];
         let query = Query::new(member, &fields);
-        self.ask(host, SaHeader::new::<MemberRecord>(Method::SET, query.mask).single(&member)).await.is_some()
+        self.ask(host, SaHeader::new::<MemberRecord>(method, query.mask).single(&member)).await.is_some()
     }
 
     async fn ask(&self, host: &str, request: Vec<u8>) -> Option<Vec<u8>> {

@@ -189,6 +189,16 @@ impl Cluster {
         self.peers.add(&self.manager(name));
     }
 
+    /// For a store that forgets a running master. A worker that has not seen that one can only meet it on the fabric.
+    pub fn note_forgotten_terms(&self) {
+        self.gates.lock().forget_order(Instant::now() + LEASE);
+    }
+
+    /// The gate went with the worker's agent, though a frozen worker has yet to hear of that.
+    pub fn note_lost_gate(&self, worker: &str) {
+        self.gates.lock().note_lost(worker);
+    }
+
     pub fn tell(&self, name: &str, event: PortEvent) {
         let sink = self.gates.lock().sink(name);
         sink(Delivery::Event(event));

@@ -39,6 +39,8 @@ pub struct Change<'a> {
     pending: Vec<Pending>,
     /// The LIDs for which some mix of old and new entries loops. In a tree there are seldom any.
     risky: u64,
+    /// The switches whose block could not be read, in order. It may hold any route, so they go before the others.
+    unknown: Vec<u32>,
 }
 
 impl<'a> Change<'a> {
@@ -49,9 +51,11 @@ impl<'a> Change<'a> {
         block: u16,
     ) -> Self {
         let (mut blocks, mut unwritten) = (Vec::with_capacity(tables.len()), Vec::new());
+        let mut unknown = Vec::new();
         for (&(held, wanted), switch) in tables.iter().zip(0..) {
             let (held, wanted) = (held.known_block(block), wanted.as_chunks().0.get(usize::from(block)));
             let old = held.unwrap_or(UNROUTED);
+            unknown.extend((held.is_none() && wanted.is_some()).then_some(switch));
             unwritten.extend(
                 wanted
                     .filter(|&new| !held.is_some_and(|old| std::ptr::eq(old, new) || old == new))
@@ -68,7 +72,7 @@ impl<'a> Change<'a> {
                 |slot| pending.iter().filter(move |at| at.changed >> slot & 1 != 0).map(|at| at.switch);
             mask_of(slots(replaced).filter(|&slot| mixture.loops(slot, starts(slot))))
         });
-        Self { block, mixture, plan: Vec::with_capacity(pending.len()), replaced, pending, risky }
+        Self { block, mixture, plan: Vec::with_capacity(pending.len()), replaced, pending, risky, unknown }
     }
 
     pub fn is_planned(&self) -> bool {
@@ -90,7 +94,7 @@ impl<'a> Change<'a> {
         self.plan_rest(None);
         // It is replayed only if it replaces a route, and a cold start holds one for every block number.
         if self.replaced == 0 {
-            self.mixture.blocks = Vec::new();
+            (self.mixture.blocks, self.unknown) = Default::default();
         }
         self
     }
@@ -100,7 +104,8 @@ impl<'a> Change<'a> {
     pub fn plan_stage(&mut self, stage: usize, mut turns: Option<&mut Dependencies>) -> bool {
         let (first, mut pending) = (self.plan.len(), std::mem::take(&mut self.pending));
         pending.retain(|at| {
-            let goes = (stage > 0 || at.working == 0)
+            let may_lead = self.unknown.is_empty() || self.unknown.binary_search(&at.switch).is_ok();
+            let goes = (stage > 0 || at.working == 0 && may_lead)
                 && !self.could_loop(at)
                 && self.send(at.switch, at.changed, turns.as_deref_mut());
             if goes {

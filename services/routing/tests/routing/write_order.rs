@@ -204,3 +204,19 @@ fn a_spine_that_returns_is_written_before_traffic_moves_to_it() {
     let on_spine = |stage: &Vec<BlockWrite>| stage.iter().filter(|write| write.switch == spine).count();
     assert_eq!(stages.iter().map(on_spine).collect::<Vec<_>>(), [3, 0]);
 }
+
+#[test]
+fn a_block_that_could_not_be_read_is_written_before_routes_are_turned_towards_it() {
+    for seed in 0..20 {
+        let (mut scene, routing, _) = rerouted(seed);
+        let (unread, _) = scene.fabric.switches().next().unwrap();
+        scene.fabric.node_mut(unread).switch.as_mut().unwrap().linear.forget_block(0);
+        let stages = write_order(&scene.fabric, &routing);
+        let of_the_block = stages.iter().map(|stage| Vec::from_iter(stage.iter().filter(|it| it.block == 0)));
+        let first = of_the_block.into_iter().find(|writes| !writes.is_empty()).unwrap();
+        let is_unknown = |write: &&BlockWrite| {
+            scene.fabric.node(write.switch).switch.as_ref().unwrap().linear.known_block(0).is_none()
+        };
+        assert!(first.iter().all(is_unknown) || !first.iter().any(is_unknown), "seed {seed}");
+    }
+}

@@ -216,3 +216,21 @@ async fn a_promise_from_the_wrong_worker_counts_for_nothing() {
     sleep(LEASE).await;
     assert_eq!(cluster.role("a"), Role::Fenced);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_backer_of_the_last_master_lets_a_winner_wait_that_master_out() {
+    let mut cluster = Cluster::pair().await;
+    let usual = std::mem::replace(&mut cluster.latency, Duration::from_millis(80));
+    cluster.start(config("slow"), "host-24").await;
+    cluster.settle().await;
+    cluster.latency = usual;
+    cluster.freeze("a");
+    // Started again, it is no backer, and has a whole lease to wait.
+    cluster.crash("b").await;
+    cluster.start(config("b"), "host-16").await;
+    sleep(Duration::from_millis(100)).await;
+    cluster.store.delete_master_key();
+    let delay =
+        cluster.until("a successor", |it| ["b", "slow"].iter().any(|name| it.status(name).serving)).await;
+    assert!(delay < 2 * LEASE && cluster.role("b") == Role::Master, "{delay:?}");
+}

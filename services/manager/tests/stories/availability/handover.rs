@@ -59,3 +59,23 @@ async fn a_failover_waits_for_running_calls_within_a_limit_and_lets_no_new_one_b
         assert!((waits..waits + LEASE / 4).contains(&took) && master.begin_call().is_some(), "{took:?}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_join_that_is_relayed_late_does_not_undo_a_later_leave() {
+    let cluster = Cluster::pair().await;
+    let (old, new) = (cluster.manager("a"), cluster.manager("b"));
+    let stale_join = async {
+        while cluster.status("a").role.holds_lease() {
+            sleep(Duration::from_micros(100)).await;
+        }
+        cluster.peers.remove("b");
+        assert!(!cluster.join("host-9").await, "the join waits at the old master");
+    };
+    let _ = tokio::join!(old.failover(Successor::Any), stale_join);
+    assert!(
+        cluster.join("host-9").await && cluster.change_membership("host-9", weft_mad::Method::DELETE).await
+    );
+    cluster.peers.add(&new);
+    sleep(LEASE).await;
+    assert_eq!(new.registry().members_of(BROADCAST).count(), 0);
+}
