@@ -27,7 +27,7 @@ export async function loadLayer(name) {
       : Math.max(figures.get(one.node.id)?.[one.port] ?? -1, figures.get(other.node.id)?.[other.port] ?? -1);
   /** @param {number[]} bounds @param {(value: number) => string} show @param {string} unit @returns {Layer} */
   const scale = (bounds, show, unit) => ({
-    steps: bounds.map((bound) => `${show(bound)} ${unit} or more`),
+    steps: bounds.map((bound) => `${show(bound)}+ ${unit}`),
     step: (cable) => bounds.filter((bound) => figure(cable) >= bound).length,
     describe: (cable) => (figure(cable) < 0 ? "No figure" : `${show(figure(cable))} ${unit}`),
   });

@@ -63,7 +63,7 @@ export class Painter {
     const { context, camera } = this;
     for (const { color, width, dash, path } of strokes) {
       // From afar, wide cables would merge. Lines just under a pixel are also drawn many times faster.
-      const pixels = color === "cable" ? width * Math.min(1, camera.scale) : width;
+      const pixels = /^(cable|step)/.test(color) ? width * Math.min(1, Math.max(0.5, camera.scale)) : width;
       context.strokeStyle = this.#color(color);
       context.lineWidth = (pixels > 1 ? pixels : 0.99 / devicePixelRatio) / camera.scale;
       context.setLineDash(dash.map((length) => length / camera.scale));
