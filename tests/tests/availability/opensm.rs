@@ -1,7 +1,7 @@
 //! The SMInfo election against real OpenSM.
 
 use weft_tests::etcd::Etcd;
-use weft_tests::{Ibsim, Process, wait_for, wait_until};
+use weft_tests::{Ibsim, Process, wait_until};
 
 use crate::takeover::{WITNESS, join, lids, wait_for_master};
 
@@ -104,8 +104,7 @@ fn at_equal_priority_an_opensm_with_the_higher_guid_loses() {
 #[test]
 fn a_cluster_takes_the_fabric_back_from_an_opensm_that_stepped_in_while_etcd_was_down() {
     let (ibsim, mut etcd) = (Ibsim::start("tree-32"), Etcd::start(1));
-    let nodes = [WEFT, HIGHER_GUID];
-    let workers = [(nodes[0], "master"), (nodes[1], "standby")]
+    let [_master, standby] = [(WEFT, "master"), (HIGHER_GUID, "standby")]
         .map(|(node, role)| join(&ibsim, &etcd, node, role, &WEFT_PRIORITY));
     let (before, _opensm) = (lids(&ibsim), opensm(&ibsim, LOWER_GUID, 1));
     wait_for_state(&ibsim, LOWER_GUID, "SMINFO_STANDBY");
@@ -113,13 +112,10 @@ fn a_cluster_takes_the_fabric_back_from_an_opensm_that_stepped_in_while_etcd_was
 
     etcd.kill_all();
     // With its standby's promises, the master would go on.
-    workers[1].process.signal(libc::SIGSTOP);
+    drop(standby);
     wait_for_master(&ibsim, LOWER_GUID);
-    workers[1].process.signal(libc::SIGCONT);
     etcd.restart_all();
     wait_for_state(&ibsim, LOWER_GUID, "SMINFO_STANDBY");
-    let master =
-        wait_for("a master", || workers.iter().position(|worker| worker.status()["serving"] == true));
-    wait_for_master(&ibsim, nodes[master]);
+    wait_for_master(&ibsim, WEFT);
     assert_eq!(lids(&ibsim), before);
 }
