@@ -1,8 +1,8 @@
-//! Neither manager makes a periodic sweep. Otherwise Weft runs at its defaults, and OpenSM is tuned.
+//! Neither manager makes a periodic sweep, or reads counters. Otherwise Weft runs at its defaults, and OpenSM is tuned.
 
 const IN_FLIGHT: &str = "32";
 
-pub const WEFT: [&str; 2] = ["--sweep-interval", "1h"];
+pub const WEFT: [&str; 2] = ["--sweep-interval=1h", "--counter-interval=off"];
 pub const TREE_ENGINES: &str = "ftree,updn,nue";
 
 pub fn opensm(engines: &str) -> String {

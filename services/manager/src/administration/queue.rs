@@ -52,6 +52,10 @@ impl<T> FairQueue<T> {
         Some(item)
     }
 
+    pub fn has_only(&self, requester: Lid) -> bool {
+        self.turns == [requester]
+    }
+
     pub fn is_empty(&self) -> bool {
         self.length == 0
     }

@@ -1,17 +1,24 @@
 //! Queries that take time: one at a time, so that they cannot starve the sweeper of processors or of SMPs.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::time::{Instant, sleep};
 use weft_fabric::Fabric;
 use weft_fabric::model::Routes;
-use weft_mad::{AttributeId, GuidBlock, PKeyBlock, SlToVlTable, Status, VlArbitrationBlock};
+use weft_mad::{AttributeId, GuidBlock, Lid, PKeyBlock, SlToVlTable, Status, VlArbitrationBlock};
 use weft_port::{Failure, Request as Smp, Transactor};
 use weft_sa::{Answer, Directory, Read, Readings, Request};
 
 use super::Administration;
 use super::queue::FairQueue;
 use crate::values::Compute;
+
+/// A host that keeps the queue filled by itself gets a fifth of a processor, so that others' lookups find one free.
+const REST_FACTOR: u32 = 4;
+/// Another host's search may be waiting by then.
+const LONGEST_REST: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 pub struct Search {
@@ -32,6 +39,10 @@ impl Lane {
         was_idle
     }
 
+    fn has_only(&self, requester: Lid) -> bool {
+        self.0.lock().as_ref().is_some_and(|queue| queue.has_only(requester))
+    }
+
     /// After `None`, the task has to end.
     fn pop(&self) -> Option<Search> {
         let mut queue = self.0.lock();
@@ -49,10 +60,19 @@ impl Administration {
     }
 
     async fn serve_searches(self: Arc<Self>) {
+        let mut rest = Duration::ZERO;
         while let Some(search) = self.searches.pop() {
+            let (requester, start) = (search.request.address.lid, Instant::now());
             let needed = self.attempt(&search, self.directory(), Readings::new()).await;
             if needed.is_some() && self.surveys.push(search) {
                 self.runtime.spawn(Arc::clone(&self).serve_surveys());
+            }
+            if self.searches.has_only(requester) {
+                rest += start.elapsed() * REST_FACTOR;
+            }
+            // The timer cannot wait for less.
+            if rest >= Duration::from_millis(1) {
+                sleep(std::mem::take(&mut rest).min(LONGEST_REST)).await;
             }
         }
     }

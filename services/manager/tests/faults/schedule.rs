@@ -130,7 +130,7 @@ async fn worker_fault(world: &World, random: &mut Random) {
     } else if let (1, Some(agent)) = (kind, &seat.agent) {
         info!("FAULT the agent of {name} crashes");
         let agent = agent.agent.lock().take();
-        world.seats.iter().filter(|it| it.port == seat.port).for_each(|it| world.note_lost_gate(&it.name()));
+        world.seats.iter().filter(|it| it.port == seat.port).for_each(|it| world.note_lost_gate(it.name()));
         return agent.iter().for_each(|agent| agent.stop());
     } else {
         brake.stop_after(random.random_range(0..40), random.random(), Duration::from_secs(5)).await;
