@@ -28,6 +28,7 @@ use crate::{Delivery, Failure, MadPort, Packet, PortError, PortEvent};
 
 const TICK: Duration = Duration::from_millis(100);
 const REPORTS_IN_FLIGHT: usize = 32;
+const EARLY_REQUESTS: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -57,6 +58,13 @@ impl Default for Limits {
 /// Takes the requests of others: traps, SMInfo and SA queries. It runs on the receive path, so it must not block.
 pub type Handler = Arc<dyn Fn(Packet) + Send + Sync>;
 
+enum Taker {
+    /// IsSM is set as the port opens, and other SMs ask about it before there is anyone to answer.
+    Awaited(Vec<Packet>),
+    Present(Handler),
+    Gone,
+}
+
 #[derive(Clone)]
 pub struct Transactor(Arc<Shared>);
 
@@ -67,7 +75,7 @@ struct Shared {
     batches: AtomicU64,
     reports: Mutex<BTreeMap<u32, oneshot::Sender<Result<Packet, Failure>>>>,
     report_window: Semaphore,
-    handler: Mutex<Option<Handler>>,
+    taker: Mutex<Taker>,
     events: broadcast::Sender<PortEvent>,
     lost: SetOnce<PortError>,
 }
@@ -100,7 +108,7 @@ impl Transactor {
             batches: AtomicU64::new(0),
             reports: Mutex::default(),
             report_window: Semaphore::new(REPORTS_IN_FLIGHT),
-            handler: Mutex::new(None),
+            taker: Mutex::new(Taker::Awaited(Vec::new())),
             events: broadcast::Sender::new(64),
             lost: SetOnce::new(),
         });
@@ -119,11 +127,15 @@ impl Transactor {
     }
 
     /// Replaces the handler. It is dropped when the port is closed or lost, so it may own a clone of this
-    /// transactor, provided that someone calls `MadPort::close`.
+    /// transactor, provided that someone calls `MadPort::close`. The first handler gets what came before it.
     pub fn on_request(&self, handler: Handler) {
-        let mut slot = self.0.handler.lock();
-        let _unused = if self.0.lost.initialized() { Some(handler) } else { slot.replace(handler) };
-        drop(slot);
+        let former = match &mut *self.0.taker.lock() {
+            Taker::Gone => return,
+            taker => std::mem::replace(taker, Taker::Present(handler.clone())),
+        };
+        if let Taker::Awaited(early) = former {
+            early.into_iter().for_each(&*handler);
+        }
     }
 
     /// The events from now on.
@@ -235,7 +247,7 @@ impl Shared {
             Delivery::Event(event) => {
                 if let PortEvent::Lost(error) = &event {
                     let _ = self.lost.set(error.clone());
-                    let _unused = self.handler.lock().take();
+                    let _unused = std::mem::replace(&mut *self.taker.lock(), Taker::Gone);
                     self.reports.lock().clear();
                     self.pump_after(Window::lose);
                 }
@@ -248,10 +260,12 @@ impl Shared {
         let Some(header) = packet.header() else { return };
         let sequence = header.transaction() as u32 & SEQUENCE_MASK;
         if !header.method().is_response() {
-            let handler = self.handler.lock().clone();
-            if let Some(handler) = handler {
-                handler(packet);
-            }
+            let handler = match &mut *self.taker.lock() {
+                Taker::Present(handler) => handler.clone(),
+                Taker::Awaited(early) if early.len() < EARLY_REQUESTS => return early.push(packet),
+                Taker::Awaited(_) | Taker::Gone => return,
+            };
+            handler(packet);
         } else if header.class().is_smp() {
             self.pump_after(|window| window.answer(&*self.port, sequence, &packet));
         } else {

@@ -56,6 +56,18 @@ async fn requests_go_to_the_last_master_or_else_to_the_oldest_session() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_first_requests_wait_for_a_handler() {
+    let wire = Wire::new(|_, _| ANSWER);
+    let worker = worker(&wire.agent(), 4);
+    let question = Smp::lid_routed(Method::GET, AttributeId::SM_INFO, 0);
+    (1..=1000).for_each(|lid| wire.deliver(Delivery::Packet(Packet::smp(Lid(lid), &question))));
+
+    let (sender, askers) = std::sync::mpsc::channel();
+    worker.on_request(Arc::new(move |packet| sender.send(packet.address.lid).unwrap()));
+    assert_eq!(Vec::from_iter(askers.try_iter()), Vec::from_iter((1..=64).map(Lid)));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_shared_agent_keeps_issm_when_its_workers_leave() {
     let wire = Wire::new(|_, _| ANSWER);
     let agent = wire.agent();
