@@ -16,6 +16,8 @@ use crate::wire::Watch;
 /// Every generated fabric has it.
 const MANAGER: &str = "host-0";
 const CABLES: usize = 10;
+/// In OpenSM's log, when `dfsssp` needs more lanes than the links have.
+const OUT_OF_LANES: &str = "ERR AD25";
 
 #[derive(clap::Args)]
 pub struct Lanes {
@@ -43,8 +45,13 @@ impl Lanes {
             let mut add = |name: &str, ibsim: &Ibsim, manager: &Process, watch: Watch| {
                 let work = watch.until_rest(manager)?;
                 let (processor, peak) = (seconds(processor_time(manager)?), peak_megabytes(manager)?);
-                ensure!(ibsim.is_active(MANAGER), "{name} left links of {spec} inactive");
-                let [bandwidth, ..] = merits(&ibsim.read_back(MANAGER))?;
+                let bandwidth = if manager.log().contains(OUT_OF_LANES) {
+                    "no routes: too few lanes".to_owned()
+                } else {
+                    ensure!(ibsim.is_active(MANAGER), "{name} left links of {spec} inactive");
+                    let [bandwidth, ..] = merits(&ibsim.read_back(MANAGER))?;
+                    bandwidth
+                };
                 let [time, pause] = [work.time, work.longest_pause].map(seconds);
                 table.push([spec.clone(), name.into(), time, pause, processor, peak, bandwidth]);
                 Ok(())
