@@ -14,12 +14,18 @@ import { chromium } from "playwright-core";
 const WEFT = process.env.WEFT ?? join(import.meta.dirname, "../../target/debug/weft");
 const PATIENCE_MS = 90_000;
 
+// Below the ports that the kernel gives to any socket, which could take one before its server has started.
+let nextPort = 10_000 + ((process.pid * 251) % 20_000);
+
 export async function freeAddress() {
-  const server = createServer().listen(0, "127.0.0.1");
-  await once(server, "listening");
-  const { port } = /** @type {import("node:net").AddressInfo} */ (server.address());
-  await once(server.close(), "close");
-  return `127.0.0.1:${port}`;
+  for (;;) {
+    const port = nextPort++;
+    const server = createServer().listen(port, "127.0.0.1");
+    if (await once(server, "listening").catch(() => false)) {
+      await once(server.close(), "close");
+      return `127.0.0.1:${port}`;
+    }
+  }
 }
 
 /** Tries until it does not throw. @template T @param {() => Promise<T>} attempt @returns {Promise<T>} */

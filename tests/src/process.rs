@@ -2,14 +2,18 @@
 
 use std::fs::File;
 use std::net::TcpListener;
+use std::ops::Range;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
 
 /// Long enough for a machine that is busy with other tests.
 const PATIENCE: Duration = Duration::from_secs(90);
+/// Below those that the kernel gives to any socket, which could take one before its server has started.
+const PORTS: Range<usize> = 10_000..32_000;
 
 /// Polls until `found` gives something. Panics, naming `what`, if it never does.
 #[track_caller]
@@ -31,9 +35,15 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     wait_for(what, || holds().then_some(()));
 }
 
-/// `127.0.0.1:PORT`, where nothing listens now.
+/// `127.0.0.1:PORT`, where nothing listens now. This process gets each port once.
 pub fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").and_then(|probe| probe.local_addr()).expect("a free port").to_string()
+    static GIVEN: AtomicUsize = AtomicUsize::new(0);
+    // Test programs that run side by side start far apart.
+    let start = std::process::id() as usize * 251;
+    let next = |_| {
+        format!("127.0.0.1:{}", PORTS.start + (start + GIVEN.fetch_add(1, Ordering::Relaxed)) % PORTS.len())
+    };
+    PORTS.map(next).find(|address| TcpListener::bind(address).is_ok()).expect("a free port")
 }
 
 /// A running program. It is killed when dropped, or when the thread that started it ends. If the test is failing,
