@@ -1,13 +1,12 @@
 //! The `weft` command: the subnet manager, its node agent, and the client of both.
 
-#![forbid(unsafe_code)]
-
 mod agent;
 mod backup;
 mod client;
 mod config;
 mod controller;
 mod global;
+mod heap;
 mod route;
 mod serve;
 mod supervisor;
@@ -79,6 +78,7 @@ impl Command {
 }
 
 fn main() -> ExitCode {
+    heap::limit_arenas();
     let outcome = config::parse().and_then(|Arguments { command, global }| {
         let runtime = tokio::runtime::Runtime::new()?;
         let _flush_if_this_panics = telemetry::FlushOnPanic;

@@ -57,6 +57,10 @@ impl LinearTable {
         let start = usize::from(index) * LinearBlock::LIDS;
         let entries = Arc::make_mut(&mut self.entries);
         if entries.len() <= start {
+            if entries.capacity() <= start {
+                // These tables are most of a large fabric's memory, and doubling could leave half of it unused.
+                entries.reserve_exact(start + start / 8 + LinearBlock::LIDS - entries.len());
+            }
             entries.resize(start + LinearBlock::LIDS, PortNumber::NO_ROUTE.0);
         }
         entries[start..start + LinearBlock::LIDS].copy_from_slice(&block.0);
