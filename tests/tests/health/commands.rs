@@ -31,6 +31,26 @@ fn a_plan_names_the_missing_cable_and_a_bad_one_is_refused_by_its_line() {
 }
 
 #[test]
+fn a_cable_that_has_gone_is_a_problem_of_both_its_ports_and_among_the_links() {
+    let worker = simulation(&[]);
+    worker.cli(&["expected", "accept"]).success();
+    for port in ["leaf-1/6", "leaf-3/1"] {
+        worker.cli(&["sim", "pull", port]).success();
+    }
+    worker.cli(&["drain", "leaf-2/5"]).success();
+    worker.cli(&["sweep"]).success();
+    let listed = |command: &[&str]| first_column(&worker.cli(command).success()).join(" ");
+    for port in ["leaf-1/6", "spine-1/2", "leaf-3/1"] {
+        assert_eq!(listed(&["ports", port.split_once('/').unwrap().0, "--problem"]), port);
+    }
+    let count = |command: &[&str]| worker.json(command).as_array().unwrap().len();
+    let filters: [&[&str]; 4] =
+        [&[], &["--problem"], &["--state", "down"], &["--problem", "--state", "active"]];
+    assert_eq!(filters.map(|filter| count(&[&["links"], filter].concat())), [62, 3, 2, 1]);
+    assert_eq!(listed(&["links", "leaf-1", "--problem"]), "spine-1/2");
+}
+
+#[test]
 fn a_hosts_name_stands_for_its_ports_and_opens_a_partition_only_once_it_is_trusted() {
     let worker = simulation(&[]);
     for (old, new) in [("host-4", "gpu01 mlx5_0"), ("host-9", "gpu01 mlx5_1")] {
@@ -107,7 +127,7 @@ fn a_support_bundle_holds_no_key_and_can_be_simulated() {
     worker.cli(&["sim", "pull", "leaf-1/6"]).success();
     worker.cli(&["sweep"]).success();
     assert!(!worker.cli(&["support-bundle", &bundle]).success().contains("Left out"));
-    assert!(worker.cli(&["support-bundle", &bundle]).refusal().contains("already exists"));
+    assert!(worker.cli(&["support-bundle", &bundle]).refusal().contains("exists; name another file"));
     let text = run(Command::new("tar").args(["-xzOf", &bundle])).success();
     assert!(
         ["missing-cable", "lost-link", "m-key-protection", "asked for"]

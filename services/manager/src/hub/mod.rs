@@ -103,7 +103,7 @@ impl Hub {
     }
 
     pub fn announce(&self, news: Vec<(Problem, bool)>) {
-        let events = news.into_iter().map(|(Problem { kind, port, message }, resolved)| {
+        let events = news.into_iter().map(|(Problem { kind, port, message, .. }, resolved)| {
             let prefix = if resolved { "no longer so: " } else { "" };
             (EventKind::Problem { kind, port, resolved }, format!("{prefix}{message}"))
         });

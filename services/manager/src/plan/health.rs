@@ -95,7 +95,7 @@ fn of_policy(fabric: &Fabric, policy: &Policy) -> Vec<Problem> {
             None => format!("the absent port {key}"),
         };
         let message = format!("{name} is {state}; `weft {remedy} {key}` ends that");
-        problems.push(Problem { kind: ProblemKind::Drained, port: Some(key), message });
+        problems.push(Problem { kind: ProblemKind::Drained, port: Some(key), lost_peer: None, message });
     }
     problems
 }
@@ -156,7 +156,9 @@ fn unexpected(model: &Model, policy: &Policy, difference: &Difference) -> Option
     } else {
         format!("{subject} {trouble}")
     };
-    Some(Problem { kind, port: ports.first().copied(), message })
+    let is_cable = matches!(difference.kind, Deviation::MissingCable | Deviation::MissingHost);
+    let lost_peer = ports.get(1).copied().filter(|_| is_cable);
+    Some(Problem { kind, port: ports.first().copied(), lost_peer, message })
 }
 
 /// Such as "refuses its P_Keys (invalid field)".

@@ -120,7 +120,7 @@ pub fn problems(fabric: &Fabric, allocation: &Allocation) -> Vec<Problem> {
         let port = fabric.end_ports().find(|(_, port)| port.guid == Some(*guid)).map(|(id, _)| id);
         let name = port.map_or_else(|| format!("port {guid}"), |port| fabric.describe(port));
         let (port, message) = (port.map(|port| fabric.key(port)), format!("cannot address {name}: {error}"));
-        Problem { kind: ProblemKind::NoLid, port, message }
+        Problem { kind: ProblemKind::NoLid, port, lost_peer: None, message }
     };
     allocation.errors.iter().map(problem).collect()
 }

@@ -9,6 +9,8 @@ use weft_fabric::{Fabric, PortId, PortKey};
 pub struct Problem {
     pub kind: ProblemKind,
     pub port: Option<PortKey>,
+    /// Where a cable that has gone should lead from `port`. The fabric no longer shows that.
+    pub lost_peer: Option<PortKey>,
     /// The subject, the cause and, where there is one, the remedy.
     pub message: String,
 }
@@ -16,11 +18,11 @@ pub struct Problem {
 impl Problem {
     /// A problem of the subnet, or of a worker, as a whole.
     pub fn general(kind: ProblemKind, message: impl Into<String>) -> Self {
-        Self { kind, port: None, message: message.into() }
+        Self { kind, port: None, lost_peer: None, message: message.into() }
     }
 
     pub fn at(fabric: &Fabric, port: PortId, kind: ProblemKind, message: String) -> Self {
-        Self { kind, port: Some(fabric.key(port)), message }
+        Self { kind, port: Some(fabric.key(port)), lost_peer: None, message }
     }
 
     /// A node may be renamed while its problem lasts.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use tonic::Request;
 use weft_api::v1::fabric_service_server::FabricService;
 use weft_api::v1::*;
@@ -140,15 +141,19 @@ impl FabricService for Service {
         let (request, subnet) = (request.into_inner(), self.subnet_in_turn().await);
         let (fabric, selection) = (subnet.fabric(), Selection::of(&subnet, &request.parent).map_err(failed)?);
         let filter = Filter::new(&subnet, request.filter, &self.manager.problems().open)?;
-        let cables = fabric
-            .links()
-            .filter(|&(one, other)| [one, other].into_iter().any(|end| selection.contains(fabric.key(end))))
-            .filter(|&(one, _)| filter.admits_link(fabric.key(one)))
-            .map(|ends| (order(fabric.key(ends.0)), ends));
+        let present = (fabric.links())
+            .map(|ends| ((fabric.key(ends.0), fabric.key(ends.1)), Some(ends)))
+            .filter(|&((one, _), _)| filter.admits_link(one));
+        let cables = (present.merge(filter.lost_links().map(|keys| (keys, None))))
+            .filter(|&((one, other), _)| selection.contains(one) || selection.contains(other))
+            .map(|cable @ ((one, _), _)| (order(one), cable));
         let (links, next_page_token) =
-            Page::new(request.page_size, &request.page_token)?.fill(cables, |(one, other)| Link {
-                problem: filter.problem(fabric.key(one)).into(),
-                ..show::link(&subnet, one, other)
+            Page::new(request.page_size, &request.page_token)?.fill(cables, |((one, other), ends)| Link {
+                problem: filter.problem(one).into(),
+                ..match ends {
+                    Some((one, other)) => show::link(&subnet, one, other),
+                    None => show::lost_link(&subnet, one, other),
+                }
             });
         reply(ListLinksResponse { links, next_page_token })
     }

@@ -15,6 +15,8 @@ pub struct Filter<'a> {
     subnet: &'a Subnet,
     wanted: v1::LinkFilter,
     problems: BTreeMap<PortKey, v1::ProblemKind>,
+    /// The cables that are a problem because they have gone, with the lower end first.
+    lost: BTreeMap<PortKey, PortKey>,
 }
 
 impl<'a> Filter<'a> {
@@ -27,9 +29,19 @@ impl<'a> Filter<'a> {
         if !wanted.speed.is_empty() && !wanted.speed.eq_ignore_ascii_case("FDR10") {
             wanted.speed.parse::<Speed>().map_err(|cause| invalid("filter.speed", cause))?;
         }
-        let problems =
-            problems.iter().rev().filter_map(|it| Some((it.port?, outcome::problem_kind(it.kind))));
-        Ok(Self { subnet, wanted, problems: problems.collect() })
+        let lost = problems.iter().filter_map(|it| it.port.zip(it.lost_peer));
+        let lost = lost.map(|(one, other)| (one.min(other), one.max(other))).collect();
+        let problems = problems.iter().rev().flat_map(|it| {
+            it.port.into_iter().chain(it.lost_peer).map(|end| (end, outcome::problem_kind(it.kind)))
+        });
+        Ok(Self { subnet, wanted, problems: problems.collect(), lost })
+    }
+
+    /// They are listed only for a caller who asks for problems, or for cables that are down.
+    pub fn lost_links(&self) -> impl Iterator<Item = (PortKey, PortKey)> {
+        let v1::LinkFilter { state, speed, with_problem_only } = &self.wanted;
+        let is_wanted = *state == i32::from(v1::PortState::Down) || *state == 0 && *with_problem_only;
+        self.lost.iter().map(|(&one, &other)| (one, other)).filter(move |_| is_wanted && speed.is_empty())
     }
 
     fn ends(&self, port: PortKey) -> impl Iterator<Item = PortId> {

@@ -115,6 +115,11 @@ pub fn link(subnet: &Subnet, one: PortId, other: PortId) -> v1::Link {
     }
 }
 
+pub fn lost_link(subnet: &Subnet, one: PortKey, other: PortKey) -> v1::Link {
+    let [one, other] = [one, other].map(|end| Some(reference(subnet, end)));
+    v1::Link { one, other, state: v1::PortState::Down.into(), ..v1::Link::default() }
+}
+
 /// The API's numbers for states are those of the specification.
 pub fn state(state: Option<PortState>) -> v1::PortState {
     state.and_then(|state| i32::from(state.0).try_into().ok()).unwrap_or_default()

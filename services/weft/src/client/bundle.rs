@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
@@ -41,6 +41,7 @@ struct Manifest {
 
 impl Arguments {
     pub async fn run(self, global: &Global) -> anyhow::Result<()> {
+        ensure!(!self.file.exists(), "{} exists; name another file", self.file.display());
         let (client, now) = (connect(global).await?, SystemTime::now());
         let status = json(client.workers().get_status(v1::GetStatusRequest::default()).await?.into_inner())?;
         let time = humantime::format_rfc3339_seconds(now).to_string();
