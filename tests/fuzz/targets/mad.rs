@@ -45,6 +45,17 @@ fn attributes(data: SmpData) {
     assert_eq!(SlToVlTable::new(data.read::<SlToVlTable>().lanes()), data.read());
 }
 
+fn counters(mad: PerformanceMad) {
+    let (wide, narrow) = (mad.capabilities().wide(), mad.capabilities().narrow());
+    assert!(wide.iter().all(|counter| !narrow.contains(counter)));
+    black_box(mad.selected().iter().count());
+    let mut rewritten = mad;
+    for counter in Counter::all() {
+        rewritten.set_counter(counter, mad.counter(counter));
+    }
+    assert_eq!(rewritten, mad);
+}
+
 fuzz_target!(|bytes: &[u8]| {
     let Some(header) = read::<Header>(bytes) else { return };
     assert_eq!(header.reply(Status::BUSY).transaction(), header.transaction());
@@ -52,6 +63,9 @@ fuzz_target!(|bytes: &[u8]| {
         let Some(smp) = read::<Smp>(bytes) else { return };
         assert!(smp.route().is_none_or(|route| route.hops().len() <= DirectedRoute::MAX_HOPS));
         return attributes(smp.data());
+    }
+    if header.class() == Class::PERFORMANCE {
+        return read(bytes).map_or((), counters);
     }
     macro_rules! by_attribute {
         ($($record:ty),*) => { $(if header.attribute() == <$record as Attribute>::ID { query::<$record>(bytes) })* };
