@@ -74,7 +74,14 @@ impl Sentry {
     /// Returns once `term` can never write again.
     pub async fn prove_dead(&self, term: &Term) {
         while !self.is_dead(term).await {
-            let _ = timeout(POLL, self.link.suspicion()).await;
+            // A process that is killed falls silent at once, and lets go of its port only when its memory is freed.
+            let silence = self.silence(term.claim.port);
+            let may_be_dying = !silence.is_zero() && silence < LONGEST_GAP;
+            tokio::select! {
+                biased;
+                _ = timeout(POLL, self.link.suspicion()) => {}
+                () = self.until_issm_is_lost(term.claim.port), if may_be_dying => break,
+            }
         }
         self.masters.history().fence(term);
     }
@@ -88,14 +95,10 @@ impl Sentry {
             };
         }
         let lid = self.lid_of(guid);
-        let lacks_issm = async {
-            sleep(USUAL_ANSWER).await;
-            self.has_lost_issm(guid, lid).await.filter(|&is_lost| is_lost)
-        };
         let answer = tokio::select! {
             biased;
             answer = self.ask::<SmInfo>(guid, lid, 0) => answer.filter(|info| info.guid() == guid),
-            Some(_) = lacks_issm => return true,
+            () = self.until_issm_is_lost(guid) => return true,
         };
         self.note(guid, answer.map(|info| info.state()));
         match answer {
@@ -118,6 +121,13 @@ impl Sentry {
         let answer =
             self.link.transactor().request(Request::get::<SmInfo>(route, None, 0).for_port(Some(guid))).await;
         answer.map(|data| data.read::<SmInfo>()).is_ok_and(|info| info.guid() == guid && is_agent_alone(info))
+    }
+
+    async fn until_issm_is_lost(&self, guid: PortGuid) {
+        sleep(USUAL_ANSWER).await;
+        while self.has_lost_issm(guid, self.lid_of(guid)).await != Some(true) {
+            sleep(2 * USUAL_ANSWER).await;
+        }
     }
 
     /// The kernel clears IsSM when its holder dies, and no worker sends a Set without holding it. NodeInfo before

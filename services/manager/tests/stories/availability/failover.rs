@@ -31,6 +31,19 @@ async fn after_a_crash_the_standby_serves_at_once_and_rewrites_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_master_that_is_slow_to_die_is_replaced_as_soon_as_its_port_is_free() {
+    for dying in (160..320).step_by(20).map(Duration::from_millis) {
+        let cluster = Cluster::pair().await;
+        cluster.freeze("a");
+        sleep(dying).await;
+        assert_eq!(cluster.role("b"), Role::Standby);
+        cluster.crash("a").await;
+        sleep(Duration::from_millis(20)).await;
+        assert_ne!(cluster.role("b"), Role::Standby, "after {dying:?} of silence");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_standby_without_the_snapshot_takes_over_as_correctly() {
     let cluster = Cluster::new();
     cluster.start(config("a"), "host-0").await;
